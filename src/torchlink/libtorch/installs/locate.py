@@ -42,6 +42,17 @@ def require_torch(named: str | None, environment: Environment) -> Install:
     return install
 
 
+def shared_torch(named: str | None, environment: Environment) -> Install:
+    """The same, if it is unpacked and has a shared `libtorch_cpu`, which relinking starts from."""
+    torch = torch_at(named, environment) if named else active_torch(environment)
+    if not torch:
+        raise TorchlinkError("no torch was found; pass --torch PATH")
+    torch.require_on_disk("building")
+    if torch.static or "torch_cpu" not in torch.libraries:
+        raise FileError(torch.root, f"{torch.label} has no shared `libtorch_cpu`")
+    return torch
+
+
 def torch_at(path: str, environment: Environment) -> Install:
     """`--torch`: a package folder, a libtorch folder, an environment, its `python`, or a wheel."""
     try:

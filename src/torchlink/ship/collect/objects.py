@@ -5,16 +5,14 @@ import shlex
 from collections.abc import Sequence
 
 from torchlink.base import command
-from torchlink.base.environment import Environment
 from torchlink.base.errors import FileError, TorchlinkError
 from torchlink.base.text import named
 from torchlink.build.static import wanted
 from torchlink.build.words import link_words
 from torchlink.formats.files import kind_of, map_file
 from torchlink.formats.objects import tables
-from torchlink.formats.objects.reader import is_object, read_object
 from torchlink.libtorch.installs.install import Install
-from torchlink.libtorch.installs.locate import active_torch, torch_at
+from torchlink.libtorch.installs.locate import shared_torch
 from torchlink.libtorch.installs.recipe import recipe_for
 from torchlink.libtorch.models.reader import Model, read_model
 from torchlink.libtorch.operators.members.needed import Selection
@@ -22,6 +20,7 @@ from torchlink.libtorch.operators.members.reader import Members
 from torchlink.libtorch.operators.registrations.reader import TORCH_NAMESPACES, namespace
 from torchlink.libtorch.operators.schemas import read_schemas
 from torchlink.ship.collect.link import LinkPlan
+from torchlink.ship.collect.users import as_user, for_linux, read_linux_object
 from torchlink.ship.plan import Job
 from torchlink.ship.runs import Run, Setting
 from torchlink.slim import relinking
@@ -40,15 +39,15 @@ class Objects(LinkPlan):
         models = [_runnable(read_model(path)) for path in options.model]
         archives = [path for path in given if kind_of(map_file(path)) == "archive"]
         objects = [path for path in given if path not in archives]
-        files = [_read(path) for path in objects]
+        files = [read_linux_object(path) for path in objects]
         selection = Selection(Members(archives, job.progress)) if archives else None
         if selection:
             files += _linked_members(selection, files)
-        self._torch = _shared_torch(options.torch, job.environment)
+        self._torch = shared_torch(options.torch, job.environment)
         super().__init__(job, self._torch, given)
         if selection:
             self.add_members(selection)
-        users, library = [_as_user(file) for file in files], self._torch.libraries["torch_cpu"]
+        users, library = [as_user(file) for file in files], self._torch.libraries["torch_cpu"]
         self.notes += _vet(operators, models, users, self._torch)
         self.own_objects, self.licensed[library] = objects, None
         self._needs = Needs(users, models, options.keep, operators, why=options.why)
@@ -115,30 +114,6 @@ def _runnable(model: Model) -> Model:
     return model
 
 
-def _shared_torch(path: str | None, environment: Environment) -> Install:
-    torch = torch_at(path, environment) if path else active_torch(environment)
-    if not torch:
-        raise TorchlinkError("no torch was found; pass --torch PATH")
-    torch.require_on_disk("building")
-    if torch.static or "torch_cpu" not in torch.libraries:
-        raise FileError(torch.root, f"{torch.label} has no shared `libtorch_cpu`")
-    return torch
-
-
-def _read(path: str) -> tables.ObjectFile:
-    data = map_file(path)
-    if (kind_of(data) == "elf" and data[16:17] not in (b"", b"\1")) or not is_object(data[:64]):
-        raise FileError(path, "is no object file or static library; compile with `-c`")
-    return _for_linux(read_object(data[:], path), path)
-
-
-def _for_linux(file: tables.ObjectFile, path: str) -> tables.ObjectFile:
-    if (file.format, file.machine) != ("ELF", "x86_64"):
-        kind = f"{file.format} for {file.machine}"
-        raise FileError(path, f"is {kind}; `--from-shared` works for x86-64 Linux only")
-    return file
-
-
 def _linked_members(
     selection: Selection, objects: Sequence[tables.ObjectFile]
 ) -> list[tables.ObjectFile]:
@@ -148,28 +123,16 @@ def _linked_members(
     """
     selection.keep_all()
     units = selection.members.units
-    files = [_for_linux(unit.read(), unit.archive.path) for unit in units]
-    users = [_as_user(file) for file in files]
+    files = [for_linux(unit.read(), unit.archive.path) for unit in units]
+    users = [as_user(file) for file in files]
     taken = set(selection.kept) if objects else set(range(len(units)))
-    missing = {"main"}.union(*(_as_user(file).imports for file in objects))
+    missing = {"main"}.union(*(as_user(file).imports for file in objects))
     while True:
         missing.update(*(users[number].imports for number in taken))
         more = {n for n, user in enumerate(users) if not missing.isdisjoint(user.defines)} - taken
         if not more:
             return [files[number] for number in sorted(taken)]
         taken |= more
-
-
-def _as_user(file: tables.ObjectFile) -> User:
-    symbols = zip(file.names, file.addresses.tolist(), file.scopes.tolist(), strict=True)
-    shared = [(name, address) for name, address, scope in symbols if scope != tables.LOCAL]
-    sections = zip(file.offsets.tolist(), file.sizes.tolist(), file.roles.tolist(), strict=True)
-    constant = (tables.CONSTANT, tables.POOL, tables.VARIABLE)
-    return User(
-        frozenset(name for name, address in shared if not address),
-        frozenset(name for name, address in shared if address),
-        [b"\0".join(file.data[at : at + size] for at, size, role in sections if role in constant)],
-    )
 
 
 def _vet(
