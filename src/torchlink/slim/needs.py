@@ -45,6 +45,12 @@ class Needs(NamedTuple):
     """Whether every operator, feature and export stays."""
     why: Sequence[str] = ()
     """As `--why` names them."""
+    compiled_operators: Sequence[str] = ()
+    """Those that a compiled model calls by name. They need no interpreter."""
+    inference_only: bool = False
+    """Whether libtorch runs only under `c10::InferenceMode`, on tensors that were made there."""
+    dtypes: frozenset[str] | None = None
+    """Every type that a tensor may have, as torch spells it: `float32`. None if that is unknown."""
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,8 @@ def answer(library: Library, survey: Survey, question: Question) -> Kept:
 
 def _may_interpret(library: Library, asked: roots.Wanted, needs: Needs) -> bool:
     used = (library.name(piece) for piece in asked.pieces)
-    named = needs.models or needs.operators or INTERPRETER in asked.names
+    scripted = any(model.kind != "aotinductor" for model in needs.models)
+    named = scripted or needs.operators or INTERPRETER in asked.names
     return bool(named) or any(re.search("5torch(3jit|9serialize)", name) for name in used)
 
 

@@ -50,6 +50,7 @@ def wanted(library: Library, operators: Operators, needs: Needs) -> Wanted:
         names = {*map(closure.family, model.operators), *model.classes, *_tensor_kinds(model)}
         found.add(f"`{file_name(model.path)}` uses it", names=names)
     found.add("it was asked for", names=map(closure.family, needs.operators))
+    found.add("a compiled model calls it", names=map(closure.family, needs.compiled_operators))
     for name, reason in list(found.names.items()):
         found.add(reason, names={re.split(r"::|\.", name)[0]} & operators.namespaces)
     for name in needs.keep:
