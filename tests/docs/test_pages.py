@@ -1,4 +1,4 @@
-"""The tutorial and the how-tos do what they show.
+"""The guides do what they show.
 
 The quick run skips the blocks marked `big`, and puts cached copies where they would download.
 """
@@ -9,7 +9,7 @@ from tests.docs import console
 from tests.support import native, ort, windows, wine
 
 DOCS = console.ROOT / "docs"
-PAGES = [DOCS / "tutorial.md", *sorted(DOCS.glob("how-to/*.md"))]
+PAGES = [page for page in sorted(DOCS.glob("guides/*.md")) if console.steps(page.read_text())]
 
 
 def cached_downloads(page):

@@ -1,6 +1,6 @@
 """The tables in `data`: PyTorch's builds and NVIDIA's GPUs. Each is read when first asked for.
 
-`docs/reference/release-index.md` describes their columns and their sources.
+`docs/concepts/release-index.md` describes their columns and their sources.
 """
 
 import functools
