@@ -104,13 +104,21 @@ def relink(
 
 
 def for_program(
-    linker: Linker, needs: Needs, folder: str, final_folder: str, progress: Progress = silent
+    linker: Linker,
+    needs: Needs,
+    folder: str,
+    final_folder: str,
+    progress: Progress = silent,
+    *,
+    what: str = "program",
+    by_cmake: bool = False,
 ) -> tuple[list[str], Slimmed]:
     """Write libtorch and libc10 into `folder` as objects. Returns the words of a link, too.
 
-    The words name the files in `final_folder`, where they will be by then.
+    The words name the files in `final_folder`, where they will be by then. `what` and `by_cmake`
+    are for the message of a function that was removed.
     """
-    message = _message("program", "torchlink static")
+    message = _message(what, "torchlink static", by_cmake)
     made = _objects(linker, needs, folder, final_folder, message, _PRIORITY, progress)
     core_path = linker.dependencies[CORE]
     with _unsuitable_is_refused(core_path):
@@ -229,10 +237,13 @@ def _refuse_unsupplied(
     return (f"built without MKL: {named} raise if they reach LAPACK or an FFT; use `--blas mkl`",)
 
 
-def _message(what: str, command: str) -> str:
+def _message(what: str, command: str, by_cmake: bool = False) -> str:
     """As a format for `printf`, whose one argument is the removed name."""
     models = "" if "shrink" in command else "`--model FILE` for each model that runs, or with "
-    return (
-        f"torchlink: `%1$s` was removed from this {what} by `{command}`\n"
-        f"  help: run that again with {models}`--keep %1$s`"
-    )
+    cure = f"run that again with {models}`--keep %1$s`"
+    if by_cmake:
+        cure = (
+            "in `torchlink_link_static`, name each model that runs in `MODELS`, "
+            "or add `OPTIONS --keep=%1$s`"
+        )
+    return f"torchlink: `%1$s` was removed from this {what} by `{command}`\n  help: {cure}"
