@@ -14,8 +14,7 @@ from torchlink.loader import process
 def capped_refusal(*arguments):
     caps = [native.tool("prlimit"), f"--data={500 << 20}", "--cpu=20"]
     result = native.run(*caps, sys.executable, "-m", "torchlink", *arguments)
-    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1), result.stderr
-    return result.stderr
+    return native.error_message(result)
 
 
 def elf(entries, strings):

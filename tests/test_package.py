@@ -134,9 +134,8 @@ def test_only_removing_code_needs_the_disassembler(installed, paste, tmp_path):
     paste("torchlink --help && torchlink check app && torchlink bundle app -o dist", ok=True)
     static = "torchlink static main.o --from-shared --torch . -o link"
     for command in ("torchlink bundle app -o slim --slim", static):
-        refused = paste(command)
-        (line,) = refused.stderr.splitlines()
-        assert (refused.returncode, "needs iced-x86" in line) == (2, True)
+        line = native.error_message(paste(command)).strip()
+        assert "needs iced-x86" in line
     paste(line.rpartition(": ")[2], ok=True)
     expected = run(torch / "app", ok=True).stdout
     paste(static, ok=True)

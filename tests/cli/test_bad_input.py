@@ -44,7 +44,7 @@ def test_a_deleted_working_folder(tmp_path, words):
 
 def test_an_unexpected_exception():
     result = native.python(INSTEAD_OF_EXPLAIN.format("{}[7]"))
-    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
+    assert native.error_message(result)
     assert "internal error, KeyError(7)" in result.stderr
 
 

@@ -31,6 +31,18 @@ def test_an_empty_path_is_refused(tmp_path, words):
     assert "the path is empty" in result.stderr
 
 
+def test_advice_goes_on_a_line_of_its_own(tmp_path):
+    (tmp_path / "a; b").mkdir()
+    assert native.torchlink("info", "--torch", "a; b", cwd=tmp_path).stderr.splitlines() == [
+        "torchlink: a; b: no torch here",
+        "  hint: name its folder, its environment or its wheel",
+    ]
+    assert native.torchlink("check", "--gpu", "x; y").stderr.splitlines() == [
+        "torchlink: `x; y` is not a GPU architecture",
+        "  hint: write it as sm_90",
+    ]
+
+
 def test_no_command_prints_the_help():
     result = native.torchlink()
     assert result.returncode == 2

@@ -135,7 +135,7 @@ def test_a_projects_old_build_is_to_be_deleted(site, tmp_path, outdated):
 
 def test_after_names_something_that_is_not_there(healthy, tmp_path):
     assert "no such file" in native.refusal("check", healthy, "--after", tmp_path / "typo.so")
-    assert "is no library" in native.refusal("check", healthy, "--after", sys.executable)
+    assert "is not a library" in native.refusal("check", healthy, "--after", sys.executable)
     assert "--after needs" in native.refusal("check", healthy, "--after", "")
     (finding,) = native.findings(healthy, "--after", "torch", "--after", "libtypo.so")
     assert finding["message"] == "the process opens `libtypo.so`, which cannot be found"

@@ -222,7 +222,7 @@ BAD = {
     "outside its folder": zipped({"m/constants.pkl": "", "m/code/../../../x.py": ""}),
     "damaged zip": zipped({"m/constants.pkl": "x" * 99})[:60],
     "damaged model": zipped({"m/archive_format": "pt2", "m/models/m.json": "[" * 100_000}),
-    "no operator's name": zipped(
+    "not an operator's name": zipped(
         {"archive_format": "", "models/m.json": '{"inputs": 0, "target": "a::$(b)\\n"}'}
     ),
 }

@@ -373,7 +373,7 @@ def test_from_python(broken, publish, monkeypatch):
 def test_bad_input(site, tmp_path):
     (tmp_path / "empty").mkdir()
     bare = sites.Site(tmp_path / "bare", base=None)
-    assert "is no Python environment" in native.refusal("fix", tmp_path / "empty")
+    assert "is not a Python environment" in native.refusal("fix", tmp_path / "empty")
     assert "no torch found" in native.refusal("fix", bare.prefix)
     assert "not this environment's torch" in native.refusal(
         "fix", site.prefix, "--torch", native.TORCH

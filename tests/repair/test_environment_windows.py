@@ -57,7 +57,7 @@ def test_two_runs_mend_it_once_and_it_is_undone(tmp_path, portable):
     else:
         python = windows_python.Environment(home / "venv")
         (python.site / "app.pth").write_text("../../../app\n")
-    # Wine links files slowly, so the twin gets none that the test does not need there.
+    # Wine links files slowly, so the stage gets none that the test does not need there.
     for link in [entry for entry in python.site.iterdir() if entry.is_symlink()]:
         link.unlink() if link.name.startswith("numpy") else link.rename(home / "app" / link.name)
     (home / "app/pip").symlink_to(sites.OWN_SITE / "pip")

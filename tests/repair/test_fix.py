@@ -310,7 +310,7 @@ def test_an_interrupted_fix_loses_nothing(app, tmp_path, how):
 def test_a_write_that_fails_midway(app, tmp_path, spare):
     before = shipping.contents(tmp_path)
     result = shipping.with_size_limit(app.stat().st_size + spare, "fix", app)
-    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1), result.stderr
+    assert native.error_message(result)
     assert shipping.contents(tmp_path) == before
 
 

@@ -48,7 +48,7 @@ def test_a_kill_and_a_killed_undo(curable, moves):
 def test_a_full_disk(curable):
     before = curable.state()
     result = stopped(curable, "fill", 9, "--yes")
-    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert native.error_message(result)
     assert curable.state() == before
 
 
@@ -84,7 +84,7 @@ def test_a_signal_during_the_proof(curable, publish, tmp_path, number):
         run.send_signal(number)
         assert not run.communicate()[1]
     assert run.returncode in (128 + number, -signal.SIGKILL)
-    if number == signal.SIGKILL:  # the next run removes the twin
+    if number == signal.SIGKILL:  # the next run removes the stage
         curable.fix("--dry-run", ok=False)
     assert curable.state() == before
 
@@ -100,7 +100,7 @@ def test_a_disk_that_really_fills(curable, index, published, tmp_path, installer
     admin = [] if os.geteuid() == 0 else ["--map-root-user"]
     shell = [native.tool("unshare"), *admin, "--mount", "sh", "-c", script, curable.prefix]
     result = native.run(*shell, sys.executable, "-m", "torchlink", "fix", env=curable.variables)
-    assert (result.returncode, result.stderr.count("\n")) == (2, 1), result
+    assert native.error_message(result)
     assert "disk became full" in result.stderr
 
 
@@ -111,6 +111,6 @@ def test_a_read_only_environment(curable, part):
     command = [*native.without_root(), sys.executable, "-m", "torchlink", "fix", "--yes"]
     result = native.run(*command, env=curable.variables)
     native.run("chmod", "-R", "u+w", curable.prefix, ok=True)
-    assert (result.returncode, result.stderr.count("\n")) == (2, 1), result
+    assert native.error_message(result)
     assert "permission denied" in result.stderr
     assert curable.state() == before

@@ -69,8 +69,8 @@ def test_an_index_that_is_down(variables):
         gone.shutdown()
     url = gone.url.replace("//", "//user:hunter2@")
     result = native.torchlink("resolve", "ops", env={**variables, "PIP_INDEX_URL": url})
-    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
-    assert "cannot be reached" in result.stderr
+    assert result.stdout == ""
+    assert "cannot be reached" in native.error_message(result)
     assert "hunter2" not in result.stderr
 
 
@@ -129,7 +129,7 @@ def test_a_page_with_values_of_the_wrong_type(index, resolve, field):
     index.as_json = True
     index.add(wheel("plain", "1.0"))
     index.listed["plain"][0].update(field)
-    with pytest.raises(TorchlinkError, match="no package index"):
+    with pytest.raises(TorchlinkError, match="not a package index"):
         resolve("plain")
 
 

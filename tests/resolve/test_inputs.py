@@ -117,10 +117,10 @@ def test_project_and_lock_files(tmp_path, name, text, needs):
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
-        ("r.txt", "ops ops", "no requirement"),
+        ("r.txt", "ops ops", "not a requirement"),
         ("r.txt", "-r gone.txt", "no such file"),
         ("a.toml", "[", "not valid TOML"),
-        ("Cargo.toml", "[package]\nname = 'a'", "is no pyproject.toml"),
+        ("Cargo.toml", "[package]\nname = 'a'", "is not a pyproject.toml"),
     ],
 )
 def test_a_bad_file_gets_one_line(tmp_path, name, text, words):

@@ -139,7 +139,9 @@ def test_builds_by_others_are_named_and_used_on_request(internet, binaries, vari
     assert "wheels.astral.sh" not in internet.hosts_asked()
     printed = native.torchlink(*command, "--wheels-from", "astral", env=variables, ok=True).stdout
     assert "built by astral, not by its maker" in printed
-    assert "no source of wheels" in native.refusal(*command, "--wheels-from", "me", env=variables)
+    assert "not a source of wheels" in native.refusal(
+        *command, "--wheels-from", "me", env=variables
+    )
 
 
 def test_a_page_that_is_down_changes_no_torch(internet, binaries, resolve):

@@ -102,7 +102,7 @@ def test_a_shortened_option_counts_and_its_password_is_not_repeated(tmp_path):
         ("r.txt", "", "no requirement names a package"),
         ("r.txt", "-e .", "no requirement names a package"),
         ("r.txt", "\0\1\2", "is not a text file"),
-        ("r.txt", "--bogus", "is no option"),
+        ("r.txt", "--bogus", "is not an option"),
         ("r.txt", "-i", "`-i` has no value"),
         ("r.txt", "-i http://[\nops", "malformed"),
         ("r.txt", "-i http://me:hunter2/x@127.0.0.1\nops", "malformed"),

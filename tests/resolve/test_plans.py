@@ -173,7 +173,7 @@ def test_a_change_of_torch_takes_the_installed_packages_along(index, binaries, r
 @pytest.mark.parametrize(
     ("requirements", "torch", "words"),
     [
-        (["ops >= "], None, "no requirement"),
+        (["ops >= "], None, "not a requirement"),
         (["absent"], None, "none of your indexes"),
         (["ops"], "1.2", "no torch 1.2"),
     ],

@@ -74,11 +74,16 @@ def codes(*arguments, **settings):
 
 
 def refusal(*arguments, **settings):
-    """The one line with which a command refuses bad input."""
-    result = torchlink(*arguments, **settings)
-    assert result.returncode == 2, result.stdout + result.stderr
-    assert len(result.stderr.splitlines()) == 1, result.stderr
-    return result.stderr
+    """The message with which a command refuses bad input."""
+    return error_message(torchlink(*arguments, **settings))
+
+
+def error_message(result):
+    """The one line of an error and its hint, joined as in the `TorchlinkError`."""
+    assert result.returncode == 2, f"{result.stdout}{result.stderr}"
+    message = result.stderr.replace("\n  hint: ", "; ", 1)
+    assert len(message.splitlines()) == 1, result.stderr
+    return message
 
 
 def python(code, *, executable=sys.executable, **settings):

@@ -55,9 +55,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser,
         "--root",
         metavar="DIR",
-        help="judge an unpacked image or sysroot by its own files; paths are then inside it",
+        help="check an unpacked image or sysroot by its own files; paths are then inside it",
     )
-    shared.add_models(parser, "a model whose operators it must serve")
+    shared.add_models(parser, "a model whose operators it must register")
     parser.add_argument("--gpu", metavar="ARCH", help="a GPU that it must run on, such as sm_90")
     parser.add_argument(
         "--ignore",

@@ -88,7 +88,7 @@ def _text(path: str) -> Iterator[str]:
     if path == "-":
         if not sys.stdin or sys.stdin.isatty():
             raise TorchlinkError(
-                "no log given: name a file, or try `make 2>&1 | torchlink explain`"
+                "no log given; name a file, or try `make 2>&1 | torchlink explain`"
             )
         yield from log_text(cast("io.BufferedReader", sys.stdin.buffer), "standard input")
         return

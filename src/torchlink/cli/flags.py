@@ -25,7 +25,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cflags", action="store_true", help="only the compiler's flags")
     parser.add_argument("--libs", action="store_true", help="only the linker's flags")
     parser.add_argument(
-        "--format", choices=("shell", "cmake", "pkg-config"), default="shell", help="default: shell"
+        "--format",
+        choices=("shell", "cmake", "pkg-config"),
+        default="shell",
+        help="words (the default), a file for CMake's include(), or a .pc file",
     )
     parser.add_argument(
         "--cmake-dir", action="store_true", help="print the value for CMake's torchlink_DIR"

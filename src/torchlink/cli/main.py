@@ -97,24 +97,30 @@ def main(arguments: Sequence[str], environment: Environment) -> int:
         _discard(sys.stdout)
         if isinstance(error, BrokenPipeError):
             return 141
-        return _refuse(str(FileError.from_os(str(error.filename or "output"), error)))
+        return _refuse(
+            *FileError.from_os(str(error.filename or "output"), error).problem_and_hint()
+        )
     except TorchlinkError as error:
-        return _refuse(str(error))
+        return _refuse(*error.problem_and_hint())
     except Exception as error:
         if sys.flags.dev_mode:
             sys.excepthook(type(error), error, error.__traceback__)
-        return _refuse(f"internal error, {error!r}; PYTHONDEVMODE=1 shows where, for a bug report")
+        return _refuse(
+            f"internal error, {error!r}", "PYTHONDEVMODE=1 shows where, for a bug report"
+        )
     return status
 
 
-def _refuse(message: str) -> int:
+def _refuse(problem: str, hint: str) -> int:
     try:
         os.getcwd()
     except FileNotFoundError:
-        if "no such file" in message.lower():
-            message = "the working folder has been deleted; change to one that exists"
+        if "no such file" in problem.lower():
+            problem, hint = "the working folder has been deleted", "change to one that exists"
     try:
-        print(f"torchlink: {printable(message)}", file=sys.stderr, flush=True)
+        print(f"torchlink: {printable(problem)}", file=sys.stderr, flush=True)
+        if hint:
+            print(f"  hint: {printable(hint)}", file=sys.stderr, flush=True)
     except OSError:
         _discard(sys.stderr)
     return 2
@@ -135,7 +141,7 @@ def run() -> NoReturn:
     """The `torchlink` command."""
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     if not sys.stdout:
-        sys.exit(_refuse("standard output is closed; to discard it, redirect it to /dev/null"))
+        sys.exit(_refuse("standard output is closed", "to discard it, redirect it to /dev/null"))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

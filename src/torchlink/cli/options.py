@@ -49,7 +49,11 @@ def add_models(parser: argparse.ArgumentParser, purpose: str) -> None:
 
 def add_device(parser: argparse.ArgumentParser, default: str) -> None:
     """`--device cpu|cuda`."""
-    parser.add_argument("--device", choices=("cpu", "cuda"), help=f"default: {default}")
+    parser.add_argument(
+        "--device",
+        choices=("cpu", "cuda"),
+        help=f"with or without torch's CUDA libraries; default: {default}",
+    )
 
 
 def add_wheels_from(parser: argparse.ArgumentParser) -> None:

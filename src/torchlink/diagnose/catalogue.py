@@ -33,7 +33,7 @@ def require(code: str) -> Cause:
         near = difflib.get_close_matches(code, known, 1, 0.5)
         near = near or [name for name in known if code and code in name][:1]
         hint = f"; did you mean `{near[0]}`?" if near else ""
-        raise TorchlinkError(f"`{code}` is no cause's code{hint}")
+        raise TorchlinkError(f"`{code}` is not a cause's code{hint}")
     cause: Cause = module(code).CAUSE
     return cause
 

@@ -118,7 +118,9 @@ def _packages(targets: Sequence[str], python: Python | None, scratch: str) -> li
             )
             named = distributions([folder])
         if not named:
-            raise FileError(target, "is no wheel or installed distribution, which a forecast needs")
+            raise FileError(
+                target, "is not a wheel or an installed distribution, which a forecast needs"
+            )
         found += named
     return list({(package.name, package.version): package for package in found}.values())
 

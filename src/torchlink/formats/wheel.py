@@ -75,7 +75,7 @@ def installed_name(member: str) -> str:
 
 
 def repack(path: str, output: str, replaced: Mapping[str, str], removed: Collection[str]) -> None:
-    """Write a wheel anew, with a true `RECORD`. Members are named as by `installed_name`.
+    """Rewrite a wheel, with a true `RECORD`. Members are named as by `installed_name`.
 
     `replaced` gives the file that takes a member's place. Signatures of the old `RECORD` go.
     """

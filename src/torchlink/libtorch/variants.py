@@ -64,7 +64,7 @@ def for_release(paths: Collection[str], release: str | None) -> list[str]:
     return [path for path in paths if release_named(path) in wanted]
 
 
-def has_cpu_twin(path: str, paths: Iterable[str]) -> bool:
+def has_cpu_counterpart(path: str, paths: Iterable[str]) -> bool:
     """Whether another path differs from it only in naming the CPU."""
 
     def family(path: str) -> str:

@@ -20,7 +20,7 @@ from torchlink.loader.facts import (
     WrongArchitecture,
 )
 from torchlink.loader.foreign import read_for
-from torchlink.loader.process import Load, Module, Process, closure, tidy
+from torchlink.loader.process import NEARBY_COPY, Load, Module, Process, closure, tidy
 
 _CACHED = re.compile(
     r"/usr/lib/(?:swift/libswift\w+|lib(?:System|c|m|dl|pthread|c\+\+|c\+\+abi|objc|z|bz2|lzma"
@@ -166,10 +166,10 @@ class DyldProcess(Process):
         if assumed or needed.optional:
             return None
         copy = self.stand_in(os.path.basename(name))
-        module = self._try(copy, name, "stand-in", parent, refusals) if copy else None
+        module = self._try(copy, name, NEARBY_COPY, parent, refusals) if copy else None
         tried = tuple(dict.fromkeys(map(os.path.normpath, searched)))
         missing = MissingLibrary(name, parent.path if parent else None, tried)
-        missing = missing._replace(stand_in=module.path) if module else missing
+        missing = missing._replace(nearby_copy=module.path) if module else missing
         faults.append(refusals[0] if refusals else missing)
         return module
 

@@ -19,7 +19,7 @@ class MissingLibrary(NamedTuple):
     """The folders that were tried, in order."""
     stage: Literal["load", "call", "link"] = "load"
     """`call`: opened by name, or delay-loaded, while the program runs."""
-    stand_in: str | None = None
+    nearby_copy: str | None = None
     """A copy off the search path, which the model loaded in order to go on."""
 
 

@@ -25,7 +25,7 @@ from torchlink.loader.facts import (
 )
 from torchlink.loader.foreign import read_for
 from torchlink.loader.glibc_system import SYSTEM_LIBRARIES, System
-from torchlink.loader.process import Load, Module, Process, closure, tidy
+from torchlink.loader.process import NEARBY_COPY, Load, Module, Process, closure, tidy
 from torchlink.loader.static_tls import Reserve
 
 _SYSTEM_V, _GNU, _GNU_VERSIONS = 0, 3, 4
@@ -240,13 +240,13 @@ class GlibcProcess(Process):
 
     def by_run_path(self, elf: Elf, opened_as: str, name: str) -> tuple[str, str] | None:
         """Which of a file's own run paths finds a library, and the folder. It loads nothing."""
-        twin, module = self.fork(), Module(elf, opened_as, "path", None)
-        twin._opened_as[module] = opened_as
+        forked, module = self.fork(), Module(elf, opened_as, "path", None)
+        forked._opened_as[module] = opened_as
         for stated, (folder, rule) in zip(
-            elf.run_paths, twin._own_folders(module, ""), strict=True
+            elf.run_paths, forked._own_folders(module, ""), strict=True
         ):
             with suppress(FileError):
-                if isinstance(twin._try(f"{folder}/{name}", name, rule, module), Module):
+                if isinstance(forked._try(f"{folder}/{name}", name, rule, module), Module):
                     return stated, folder
         return None
 
@@ -284,7 +284,7 @@ class GlibcProcess(Process):
             return None
         copy = None if preload or optional else self.stand_in(os.path.basename(wanted))
         try:
-            found = self._try(copy, wanted, "stand-in", parent) if copy else None
+            found = self._try(copy, wanted, NEARBY_COPY, parent) if copy else None
         except FileError:
             found = None  # a damaged copy is no more use than none
         module = found if isinstance(found, Module) else None
@@ -342,7 +342,7 @@ class GlibcProcess(Process):
         cached = self.system.cached(name)
         # Once a missing library's folder is on the search path, it comes before the system's.
         for other in asker.dependencies.values() if asker and cached else ():
-            if other and other.rule == "stand-in":
+            if other and other.is_nearby_copy:
                 yield f"{os.path.dirname(other.path)}/{name}", "beside a missing library"
         if asker and _elf(asker).skips_default_folders:
             if cached and not any(cached.startswith(f"{f}/") for f in self.system.default_folders):

@@ -13,6 +13,8 @@ from torchlink.loader.facts import LoadFact
 
 MAX_MODULES = 900
 """The most libraries in one process. CUDA torch loads some 45."""
+NEARBY_COPY = "stand-in"
+"""The `rule` of a library that the real loader would miss, and that lies off the search path."""
 
 
 class Module:
@@ -32,6 +34,11 @@ class Module:
         """What went wrong in finding its dependencies. Symbols are left to `Process.bind`."""
         self.assumed: list[str] = []
         """The system libraries that it needs and that cannot be read on this machine."""
+
+    @property
+    def is_nearby_copy(self) -> bool:
+        """Whether the real loader would miss it. The model loads it to see the next faults."""
+        return self.rule == NEARBY_COPY
 
     def __repr__(self) -> str:
         return f"<Module {self.path}>"
@@ -97,10 +104,10 @@ class Process(ABC):
 
     def fork(self) -> Self:
         """A copy in which more can be opened without changing this one."""
-        twin = object.__new__(type(self))
+        forked = object.__new__(type(self))
         for name, value in vars(self).items():
-            setattr(twin, name, value.copy() if type(value) in (list, dict, set) else value)
-        return twin
+            setattr(forked, name, value.copy() if type(value) in (list, dict, set) else value)
+        return forked
 
     def _add(self, module: Module) -> Module:
         if len(self.modules) >= MAX_MODULES:

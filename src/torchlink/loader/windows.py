@@ -18,7 +18,7 @@ from torchlink.loader.facts import (
     WrongArchitecture,
 )
 from torchlink.loader.foreign import read_for
-from torchlink.loader.process import Load, Module, Process, closure, tidy
+from torchlink.loader.process import NEARBY_COPY, Load, Module, Process, closure, tidy
 
 MAX_FORWARDS = 32
 """The longest chain of forwarders that is followed. A longer one is taken for a loop."""
@@ -215,10 +215,10 @@ class WindowsProcess(Process):
                 asker.assumed.append(name)
             return None
         copy = self.stand_in(file_name(name))
-        module = self._try(copy, name, "stand-in", asker, refusals) if copy else None
+        module = self._try(copy, name, NEARBY_COPY, asker, refusals) if copy else None
         tried = () if _is_path(name) else dict.fromkeys(f.path for f in search.folders if f.path)
         missing = MissingLibrary(name, asker.path if asker else None, tuple(tried), search.stage)
-        missing = missing._replace(stand_in=module.path) if module else missing
+        missing = missing._replace(nearby_copy=module.path) if module else missing
         faults.append(refusals[0] if refusals else missing)
         return module
 

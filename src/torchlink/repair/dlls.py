@@ -21,7 +21,7 @@ def missing(path: str, request: Request, home: str) -> dict[str, str]:
     folders = [os.path.dirname(os.path.abspath(path))]
 
     def is_copied(module: Module) -> bool:
-        return module.rule == "stand-in" or os.path.dirname(module.path) in folders
+        return module.is_nearby_copy or os.path.dirname(module.path) in folders
 
     if (
         torch

@@ -69,7 +69,7 @@ class _Edits:
         if "library-not-found" in codes:
             for fact in facts:
                 if isinstance(fact, MissingLibrary) and fact.stage == "load":
-                    self._reach(fact.name, fact.needed_by, fact.stand_in)
+                    self._reach(fact.name, fact.needed_by, fact.nearby_copy)
         folder = os.path.realpath(self._folder())
         edited = self._changes or self._run_paths != list(self._binary.run_paths)
         if folder not in self._homes or (edited and len(self._homes) > 1):
@@ -88,7 +88,7 @@ class _Edits:
         alone = stage(self._path, self._request._replace(after=(), library_path="")).context
         for asker in alone.load.closure if alone.load else ():
             for name, found in () if names.is_torch(asker.path) else asker.dependencies.items():
-                stranger = found and found.rule != "stand-in" and not torch.owns(found.path)
+                stranger = found and not found.is_nearby_copy and not torch.owns(found.path)
                 if stranger and names.stem(name) in torch.libraries:
                     self._reach(name, asker.path, None)
                     self._run_paths = [e for e in self._run_paths if not self._is_stale(e)]

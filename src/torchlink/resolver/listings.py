@@ -18,7 +18,7 @@ from torchlink.resolver.network import FetchError, Network
 _JSON = "application/vnd.pypi.simple.v1+json"
 _ACCEPT = {"Accept": f"{_JSON}, application/vnd.pypi.simple.v1+html; q=0.1, text/html; q=0.01"}
 _LARGEST_PAGE = 128 << 20
-_NO_INDEX = "sends a page that is no package index"
+_NO_INDEX = "sends a page that is not a package index"
 
 
 @dataclass(eq=False, repr=False)
@@ -70,7 +70,9 @@ def entries_at(place: str, network: Network, is_project: bool) -> list[Entry]:
         else Link.from_path(Path(place).expanduser().absolute())
     )
     if link.is_file and urlsplit(link.url).netloc not in ("", "localhost") and os.name != "nt":
-        raise TorchlinkError(f"{server_of(place)} is no folder of this machine; write file:///PATH")
+        raise TorchlinkError(
+            f"{server_of(place)} is not a folder on this machine; write file:///PATH"
+        )
     if link.is_file and (path := link.file_path).is_dir():
         if not is_project:
             return [_entry(link.url, {"url": file.as_uri()}) for file in sorted(path.iterdir())]

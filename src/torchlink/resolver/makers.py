@@ -32,7 +32,7 @@ def publishers(asked: Sequence[str], settings: Settings) -> frozenset[str]:
     allowed = [INDEXES, MAKERS, *other_builders()]
     if unknown := [name for name in asked if name not in allowed]:
         choices = listed(allowed, len(allowed), "or")
-        raise TorchlinkError(f"`{unknown[0]}` is no source of wheels; choose {choices}")
+        raise TorchlinkError(f"`{unknown[0]}` is not a source of wheels; choose {choices}")
     by_default = INDEXES not in asked and not settings.default_replaced
     return frozenset([*asked, *[MAKERS] * by_default])
 

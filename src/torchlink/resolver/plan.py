@@ -104,7 +104,7 @@ def planning(
         )
     if not wanted.needs and not (have and have.importable):
         raise TorchlinkError(
-            "no torch found: name what to install, or activate the environment to mend"
+            "no torch found; name what to install, or activate the environment to mend"
         )
     asked, network = publishers(wheels_from, settings), Network(settings)
     with Downloads(network) as downloads, network.client:

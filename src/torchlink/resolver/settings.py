@@ -374,5 +374,5 @@ def _is_on(value: str | None) -> bool:
 
 def _number(value: str, setting: str) -> float:
     if not re.fullmatch(r"\d{1,6}(?:\.\d*)?", value):
-        raise TorchlinkError(f"the installer's {setting}, `{value}`, is no number")
+        raise TorchlinkError(f"the installer's {setting}, `{value}`, is not a number")
     return float(value)

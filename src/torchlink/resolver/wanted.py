@@ -47,7 +47,7 @@ class Wanted(Collected):
         if kind == "requirements":
             requirements.read(self, text, path, constraint)
         elif constraint:
-            raise FileError(path, "is no requirements file, as a file of constraints must be")
+            raise FileError(path, "is not a requirements file, as a constraints file must be")
         elif kind == "environment.yml":
             conda.read_environment(self, text, path)
         elif kind == "conda list":
@@ -80,4 +80,4 @@ def _reader_of(table: Table, path: str) -> tuple[str, Callable[[Collected, Table
     if "project" in table or "dependency-groups" in table:
         return "pyproject.toml", pyproject.read
     kinds = "pyproject.toml with dependencies, uv.lock, poetry.lock or pylock.toml"
-    raise FileError(path, f"is no {kinds}")
+    raise FileError(path, f"is not a {kinds}")

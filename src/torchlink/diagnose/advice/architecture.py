@@ -11,7 +11,7 @@ from torchlink.diagnose.evidence.context import Context
 from torchlink.libtorch import names
 from torchlink.loader.facts import WrongArchitecture
 
-_AFRESH = ", and configure in an empty folder"
+_IN_EMPTY_FOLDER = ", and configure in an empty folder"
 
 
 def one_architecture(context: Context, fact: WrongArchitecture) -> list[Cure]:
@@ -35,23 +35,25 @@ def one_architecture(context: Context, fact: WrongArchitecture) -> list[Cure]:
         command = pip_install(context, "--force-reinstall", "--no-deps", "--no-cache-dir", name)
         return [Cure(f"install the {name} that is for this Python's CPU", command)]
     if context.platform == "windows":
-        return [exact_edit("the cmake command", add="-A x64", detail=_AFRESH)]
+        return [exact_edit("the cmake command", add="-A x64", detail=_IN_EMPTY_FOLDER)]
     if context.platform == "macos" and (found in ("aarch64", "arm64") or wanted == "x86_64"):
         return [
-            exact_edit("the cmake command", add="-DCMAKE_OSX_ARCHITECTURES=arm64", detail=_AFRESH)
+            exact_edit(
+                "the cmake command", add="-DCMAKE_OSX_ARCHITECTURES=arm64", detail=_IN_EMPTY_FOLDER
+            )
         ]
     if names.is_torch(path) or not path:
         return [native_torch(context)]
-    return [typed_in(context, "build it afresh on this machine", _fresh_build())]
+    return [typed_in(context, "make a clean build on this machine", _fresh_build())]
 
 
 def _torch_for_cross_link(context: Context, library: str, machine: str | None) -> list[Cure]:
     """The torch that pip installed fits this Python, so the compiler builds for another CPU."""
     if context.platform == "macos":
         arm64 = "-DCMAKE_OSX_ARCHITECTURES=arm64"
-        return [exact_edit("the cmake command", add=arm64, detail=_AFRESH)]
+        return [exact_edit("the cmake command", add=arm64, detail=_IN_EMPTY_FOLDER)]
     if context.platform == "windows":
-        return [exact_edit("the cmake command", add="-A x64", detail=_AFRESH)]
+        return [exact_edit("the cmake command", add="-A x64", detail=_IN_EMPTY_FOLDER)]
     if machine not in ("aarch64", "x86_64"):
         return []
     folder, site = f"torch-{machine}", library.rpartition("/torch/")[0]

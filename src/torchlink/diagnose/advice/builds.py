@@ -10,7 +10,7 @@ from torchlink.diagnose.diagnosis import Cure, exact_edit
 from torchlink.diagnose.evidence.context import Context
 
 CMAKE_LISTS = "CMakeLists.txt"
-AFRESH = ", and configure in an empty folder"
+IN_EMPTY_FOLDER = ", and configure in an empty folder"
 
 
 def build_again(
@@ -98,7 +98,7 @@ def cmake_links(context: Context, items: str, detail: str = "") -> Cure:
     return exact_edit(CMAKE_LISTS, add=f"link_libraries({items})", detail=after)
 
 
-def configure_with(context: Context, name: str, value: str, detail: str = AFRESH) -> Cure:
+def configure_with(context: Context, name: str, value: str, detail: str = IN_EMPTY_FOLDER) -> Cure:
     """Give CMake a variable."""
     word = f"-D{name}={quoted(context, value)}"
     if context.platform == "windows":  # PowerShell splits such a word at a dot or a colon

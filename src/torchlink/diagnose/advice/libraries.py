@@ -89,15 +89,15 @@ def link_driver(context: Context) -> str:
 
 def point_at(context: Context, fact: MissingLibrary) -> list[Cure | str]:
     """The cures for a library that is there, in a folder that the loader does not search."""
-    folder = os.path.dirname(fact.stand_in or "")
+    folder = os.path.dirname(fact.nearby_copy or "")
     rest = (
-        m.path for m in context.modules if names.stem(m.path) in names.CORE and m.rule != "stand-in"
+        m.path for m in context.modules if names.stem(m.path) in names.CORE and not m.is_nearby_copy
     )
     home = os.path.dirname(next(rest, folder + os.sep))
     if names.is_torch(fact.name) and not os.path.samefile(home, folder):
         # A path to that copy would mix the libraries of two torches.
         back = f"put it back among the other libraries of its torch, in {home}"
-        copy = ("cp", fact.stand_in or "", home)
+        copy = ("cp", fact.nearby_copy or "", home)
         return [Cure(f"{back}; if they are from the same build as that copy", copy)]
     option, who = f"-Wl,-rpath,{folder}", context.name(fact.needed_by)
     link = Cure(f"link {who} with {option}", edit=Edit(who, (option,), ""))
@@ -119,7 +119,7 @@ def point_windows_at(context: Context, fact: MissingLibrary) -> list[Cure]:
     """`point_at`, for a DLL."""
     from torchlink.loader.windows import WindowsProcess
 
-    folder = os.path.dirname(fact.stand_in or "")
+    folder = os.path.dirname(fact.nearby_copy or "")
     if context.in_python and fact.stage == "load":
         call = f"os.add_dll_directory({folder!r})"
         summary = f"before it is loaded, call {call}; Python has ignored PATH since 3.8"
@@ -133,16 +133,16 @@ def point_windows_at(context: Context, fact: MissingLibrary) -> list[Cure]:
 
 def _point_dyld_at(context: Context, fact: MissingLibrary, link: Cure) -> list[Cure | str]:
     """A run path helps only a name that begins with `@rpath`. Any other has to be rewritten."""
-    folder, file = os.path.dirname(fact.stand_in or ""), context.path(fact.needed_by) or "FILE"
+    folder, file = os.path.dirname(fact.nearby_copy or ""), context.path(fact.needed_by) or "FILE"
     together = [
         other
         for other in (context.load.faults if context.load else ())
         if isinstance(other, MissingLibrary)
-        and (other.needed_by, os.path.dirname(other.stand_in or "")) == (fact.needed_by, folder)
+        and (other.needed_by, os.path.dirname(other.nearby_copy or "")) == (fact.needed_by, folder)
     ] or [fact]
     fixed = [other for other in together if not other.name.startswith("@rpath/")]
     run_path = ("-add_rpath", folder) if len(fixed) < len(together) else ()
-    changes = (word for other in fixed for word in ("-change", other.name, other.stand_in or ""))
+    changes = (word for other in fixed for word in ("-change", other.name, other.nearby_copy or ""))
     command = ("install_name_tool", *run_path, *changes, file)
     if fixed:
         return [Cure(f"no run path changes where {fixed[0].name} is sought; rename it", command)]

@@ -65,9 +65,9 @@ def fitting_build(context: Context) -> list[Cure]:
     if not package and (in_place := rebuild_in_place(context)):
         return in_place
     if not package:
-        afresh = ", in an empty build folder" if context.log else ""
+        where = ", in an empty build folder" if context.log else ""
         own = "with setuptools, delete `build` first; " if kind(context) == "extension" else ""
-        return [relink(context, f"rebuild it against {label}{afresh}: {own}")]
+        return [relink(context, f"rebuild it against {label}{where}: {own}")]
     if built_here(package) or direct_source(package):
         return _compiled_here(context, package)
     conda, release = context.origin == "conda", context.build.release

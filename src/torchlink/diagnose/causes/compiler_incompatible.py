@@ -1,7 +1,7 @@
 import re
 
 from torchlink.base.text import file_name, numbers
-from torchlink.diagnose.advice.builds import AFRESH, compile_with
+from torchlink.diagnose.advice.builds import IN_EMPTY_FOLDER, compile_with
 from torchlink.diagnose.advice.toolchains import build_tools, use_gcc
 from torchlink.diagnose.cause import Cause, Context, Cure, Symptom, Text, exact_edit, reads
 
@@ -63,5 +63,7 @@ def _older_msvc(context: Context) -> Cure:
     detail = "; this installs that toolset"
     cure = exact_edit("the `vcvarsall.bat x64` command", add="-vcvars_ver=14.39", detail=detail)
     if context.clues.driver.tool == "cmake":
-        cure = exact_edit("the `cmake` command", add="-T version=14.39", detail=AFRESH + detail)
+        cure = exact_edit(
+            "the `cmake` command", add="-T version=14.39", detail=IN_EMPTY_FOLDER + detail
+        )
     return cure._replace(command=build_tools("Component.VC.14.39.17.9.x86.x64"))

@@ -1,7 +1,12 @@
 import re
 
 from torchlink.base.text import named
-from torchlink.diagnose.advice.builds import AFRESH, CMAKE_LISTS, build_again, configure_with
+from torchlink.diagnose.advice.builds import (
+    CMAKE_LISTS,
+    IN_EMPTY_FOLDER,
+    build_again,
+    configure_with,
+)
 from torchlink.diagnose.advice.installers import conda_install
 from torchlink.diagnose.advice.linking import relink, without_toolkit
 from torchlink.diagnose.advice.toolchains import use_toolkit
@@ -112,7 +117,9 @@ def _name_nvcc(context: Context, home: str) -> Cure:
 def _visual_studio_integration(context: Context, said: Symptom) -> Cure:
     if wanted := re.search(r"CUDA (\d+\.\d)\.props", said.quote):
         return use_toolkit(context._replace(platform="windows"), wanted[1])
-    detail = f"{AFRESH}: the toolkit's own copy of Visual Studio's integration is then used"
+    detail = (
+        f"{IN_EMPTY_FOLDER}: the toolkit's own copy of Visual Studio's integration is then used"
+    )
     return exact_edit("the `cmake` command", add='-T "cuda=$env:CUDA_PATH"', detail=detail)
 
 

@@ -27,11 +27,11 @@ def asked_for(context: Context, fact: ExecutableStack) -> Text:
         clear = [Cure(summary, ("torchlink", "fix", context.path(fact.path) or ""))]
     else:
         clear = mend(context, summary) if context.in_python or names.is_torch(fact.path) else []
-    anew = (
+    relink_it = (
         Cure("install a newer torch")
         if names.is_torch(fact.path)
         else link_with(context, ["-Wl,-z,noexecstack"])
     )
     who = context.name(fact.path)
     headline = f"{who} asks for an executable stack, which glibc refuses from 2.41 on"
-    return Text(headline, [note, why], [*clear, anew])
+    return Text(headline, [note, why], [*clear, relink_it])

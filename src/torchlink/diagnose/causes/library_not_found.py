@@ -65,13 +65,13 @@ def from_libraries(context: Context, missing: Libraries) -> Text:
         notes.append(f"{missing.names[0]} is needed by {first.needed_by}")
     if first.searched:
         notes.append(f"searched: {listed([os.path.normpath(f) for f in first.searched], 8)}")
-    if first.stand_in:
+    if first.nearby_copy:
         they = "they are" if missing.facts[1:] else "it is"
-        notes.append(f"{they} in {os.path.dirname(first.stand_in)}")
+        notes.append(f"{they} in {os.path.dirname(first.nearby_copy)}")
     needs = f"{context.name(first.needed_by)} needs"
     if context.process and not first.needed_by:
         needs = "`import torch` opens" if missing.for_torch else "the process opens"
-    cures = point_at(context, first) if first.stand_in else supply(context, missing)
+    cures = point_at(context, first) if first.nearby_copy else supply(context, missing)
     if not context.process and not context.torch:
         cures = _for_unseen_machine(context, missing, cures)
     return Text(f"{needs} {named(missing.names)}, which cannot be found", notes, cures)
@@ -150,7 +150,7 @@ def not_at_path(context: Context, missing: Libraries) -> Text:
     notes = [
         f"a name with a slash is opened as it stands{relative} and never searched for",
         "a linker records the path that it was given when the library has no soname",
-        *([f"a copy is in {os.path.dirname(first.stand_in)}"] if first.stand_in else []),
+        *([f"a copy is in {os.path.dirname(first.nearby_copy)}"] if first.nearby_copy else []),
     ]
     soname = f"-Wl,-soname,{missing.names[0]}"
     is_target = context.root and first.needed_by == context.root.path
@@ -161,7 +161,7 @@ def not_at_path(context: Context, missing: Libraries) -> Text:
             detail=f", then link {who} again, with a run path to its folder",
         ),
         f"put the library at {first.name}",
-        *(repair(context) if first.stand_in and is_target else []),
+        *(repair(context) if first.nearby_copy and is_target else []),
     ]
     wanted = named(fact.name for fact in missing.facts)
     return Text(f"{who} needs {wanted}, which cannot be found", notes, cures)

@@ -24,7 +24,8 @@ from torchlink.loader.facts import MissingLibrary
 CAUSE = Cause("runtime-loaded-library-missing", rank=210, group="Libraries").with_manual(
     summary="a library that is opened by name on first use is missing",
     why="""NVRTC's builtins, cuDNN's parts, `torch_cuda_linalg` and, in old releases, `caffe2_nvrtc`
-    stand in no import table. A copy of the listed dependencies starts, and fails at the first
+    are opened with `dlopen` or `LoadLibrary`, so no import table lists them.
+    A copy of the listed dependencies starts, and fails at the first
     operation that needs one.""",
     cures=(
         "Put the library beside the one that opens it. `torchlink bundle` includes the known ones.",
@@ -44,7 +45,7 @@ def from_libraries(context: Context, missing: Libraries) -> Text:
     unnamed = "the program" if context.log and not names.is_torch(first.name) else "torch"
     who = context.name(first.needed_by) if first.needed_by else unnamed
     notes = ["no import table lists it, so the program starts and fails later"]
-    notes += [f"it is in {os.path.dirname(first.stand_in)}"] if first.stand_in else []
+    notes += [f"it is in {os.path.dirname(first.nearby_copy)}"] if first.nearby_copy else []
     cures = _cures(context, missing) if context.process else _cures_for_log(context, missing)
     fails = (
         f"{'will' if context.process else 'does'} not find {'them' if missing.facts[1:] else 'it'}"
@@ -55,10 +56,12 @@ def from_libraries(context: Context, missing: Libraries) -> Text:
 def _cures(context: Context, missing: Libraries) -> Sequence[Cure | str]:
     first = missing.first
     if context.platform == "windows":
-        return point_windows_at(context, first) if first.stand_in else supply(context, missing)[:2]
+        return (
+            point_windows_at(context, first) if first.nearby_copy else supply(context, missing)[:2]
+        )
     folder = os.path.dirname(first.needed_by or "")
-    if first.stand_in:
-        return [Cure(f"copy it into {folder}", ("cp", first.stand_in, folder))] if folder else []
+    if first.nearby_copy:
+        return [Cure(f"copy it into {folder}", ("cp", first.nearby_copy, folder))] if folder else []
     cures = supply(context, missing)[:2]
     if folder and not install_nvidia_packages(context, missing):
         # One of torch's own belongs with the build that was copied, which no installer knows.
@@ -143,8 +146,8 @@ def _part_unnamed(context: Context, said: Symptom) -> Text:
 def stub_fails(context: Context, opener: str, missing: Sequence[MissingLibrary]) -> Text:
     """`caffe2_nvrtc.dll`, or a DLL that it needs, is not found."""
     notes = [
-        f"{fact.name} is in {os.path.dirname(fact.stand_in)}, which is not searched"
-        if fact.stand_in
+        f"{fact.name} is in {os.path.dirname(fact.nearby_copy)}, which is not searched"
+        if fact.nearby_copy
         else f"{fact.name} is in none of the folders that are searched"
         for fact in missing
     ]

@@ -1,5 +1,5 @@
 from torchlink.base.text import file_name
-from torchlink.diagnose.advice.builds import AFRESH, build_again, compile_with
+from torchlink.diagnose.advice.builds import IN_EMPTY_FOLDER, build_again, compile_with
 from torchlink.diagnose.advice.linking import relink
 from torchlink.diagnose.advice.toolchains import build_tools
 from torchlink.diagnose.cause import (
@@ -53,7 +53,7 @@ def _use_msvc(context: Context) -> Cure:
         return Cure("build with MSVC", ("rustup", "override", "set", "stable-msvc"))
     if tool == "qmake":
         return exact_edit("the `qmake` command", remove="-spec win32-g++", add="-spec win32-msvc")
-    detail = f" in place of MinGW's generator{AFRESH}; MSVC must be installed"
+    detail = f" in place of MinGW's generator{IN_EMPTY_FOLDER}; MSVC must be installed"
     return exact_edit("the `cmake` command", add='-G "Visual Studio 17 2022" -A x64', detail=detail)
 
 

@@ -34,9 +34,9 @@ def from_symbols(context: Context, missing: Symbols) -> Text:
             Step(("python", "setup.py", "clean")),
             Step(pip_install(context, "--no-build-isolation", "-e", ".")),
         ]
-        afresh = Cure("in its checkout, build it afresh", one_command(steps, context.platform))
+        rebuild = Cure("in its checkout, make a clean build", one_command(steps, context.platform))
         return Text(
-            headline, [missing.note], [afresh, "turn off the USE_ option that brings in that code"]
+            headline, [missing.note], [rebuild, "turn off the USE_ option that brings in that code"]
         )
     note = "the symbol is not torch's, so torch is not the cause"
     cure: Cure | str = "compile the source file that defines it, or link the library that does"

@@ -138,7 +138,7 @@ def _libraries(load: Load) -> Iterable[Library]:
             if (found or name) in seen:
                 continue
             seen.add(found or name)
-            if not found or found.rule == "stand-in":
+            if not found or found.is_nearby_copy:
                 yield Library(
                     name, None, module.path, "assumed" if name in module.assumed else None
                 )

@@ -75,7 +75,7 @@ class _Image:
 
     def __init__(self, folder: str) -> None:
         if not os.path.isdir(folder):
-            archive = "is no folder; unpack the image's file system, as `docker export` gives it"
+            archive = "is not a folder; unpack the image's file system, as `docker export` gives it"
             raise FileError(folder, archive if os.path.exists(folder) else "no such folder")
         self._folder = folder
         self._root = root = os.path.realpath(folder).rstrip("/")

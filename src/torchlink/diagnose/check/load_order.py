@@ -23,7 +23,7 @@ def preloaded(facts: list[LoadFact], context: Context, assume: bool) -> dict[Loa
     package = context.package
     if not package:
         return {}
-    libraries = [f for f in facts if isinstance(f, MissingLibrary) and f.stand_in]
+    libraries = [f for f in facts if isinstance(f, MissingLibrary) and f.nearby_copy]
     lacking = [
         fact
         for fact in facts
@@ -38,7 +38,7 @@ def preloaded(facts: list[LoadFact], context: Context, assume: bool) -> dict[Loa
 def _libraries(
     facts: list[MissingLibrary], package: Distribution, context: Context, assume: bool
 ) -> dict[LoadFact, str]:
-    copies: dict[LoadFact, str] = {fact: fact.stand_in or "" for fact in facts}
+    copies: dict[LoadFact, str] = {fact: fact.nearby_copy or "" for fact in facts}
     own = {fact: path for fact, path in copies.items() if package.recorded_size(path) is not None}
     opens = own and _says(package, *_OPENS_A_FILE)
     found = {
@@ -87,7 +87,7 @@ def _opens(package: Distribution, path: str) -> bool:
 
 
 def loader_mentions(package: Distribution, name: str) -> bool:
-    """Whether that name stands in code of the package that opens libraries."""
+    """Whether that name occurs in code of the package that opens libraries."""
     loaders = (text for text in sources_of(package) if any(s in text for s in _OPENS_A_FILE))
     return any(name.lower() in text.lower() for text in loaders)
 

@@ -46,7 +46,7 @@ def make_request(
         (gpu or "").lower().removeprefix("sm_").removeprefix("sm").rstrip("af").replace(".", "")
     )
     if gpu is not None and not (capability.isdecimal() and len(capability) in (2, 3)):
-        raise TorchlinkError(f"`{gpu}` is no GPU architecture; write it as sm_90")
+        raise TorchlinkError(f"`{gpu}` is not a GPU architecture; write it as sm_90")
     for name in strings(after or ()):
         _require_library(name)
     return Request(
@@ -64,7 +64,9 @@ def _require_library(name: str) -> None:
         raise TorchlinkError("--after needs a path, a library's name, `torch` or `none`")
     binary = read_binary(name) if os.sep in name else None
     if binary and binary.format == "ELF" and binary.kind != "library":
-        raise FileError(name, "is no library; check the program, and give its plug-ins to --after")
+        raise FileError(
+            name, "is not a library; check the program, and give its plug-ins to --after"
+        )
 
 
 def run(

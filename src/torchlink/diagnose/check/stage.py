@@ -16,7 +16,7 @@ from torchlink.libtorch.installs.for_target import (
 )
 from torchlink.libtorch.installs.importing.startup import import_torch, start_python
 from torchlink.libtorch.installs.install import Install
-from torchlink.libtorch.installs.stand_ins import offer_stand_ins
+from torchlink.libtorch.installs.nearby_copies import offer_nearby_copies
 from torchlink.loader.platforms import new_process
 from torchlink.loader.process import Load
 from torchlink.packages.distributions import Distribution, owner
@@ -124,7 +124,7 @@ def open_target(context: Context, path: str, package: Distribution | None) -> Co
     """Open a library in the context's process."""
     context = context._replace(target=path, package=package)
     assert context.process
-    offer_stand_ins(context.process, path, context.torch, package, context.imports_torch)
+    offer_nearby_copies(context.process, path, context.torch, package, context.imports_torch)
     if context.platform == "windows" and context.in_python:
         from torchlink.libtorch.installs.importing.windows import enter_package
 
@@ -144,7 +144,7 @@ def _program(path: str, binary: Binary, request: Request) -> Stage:
     context = Context(
         request.environment, binary.platform, path, torch, process=process, gpu=request.gpu
     )
-    offer_stand_ins(process, path, torch, None, False)
+    offer_nearby_copies(process, path, torch, None, False)
     context = context._replace(load=process.start(path))
     # Nothing can come before a program, so `--after` names what it opens once it runs.
     embeds_python = "torch" in (request.after or ()) and any(
@@ -166,7 +166,7 @@ def _load_all(context: Context, after: tuple[str, ...]) -> tuple[Load, ...]:
         elif name != "none":
             earlier = process.stand_in
             if os.sep in name and not context.target:
-                offer_stand_ins(process, name, context.torch, None, context.imports_torch)
+                offer_nearby_copies(process, name, context.torch, None, context.imports_torch)
             loads.append(process.open(name))
             process.stand_in = earlier
     return tuple(loads)
@@ -179,7 +179,7 @@ def _in_package(path: str) -> bool:
 
 
 def _resolved(context: Context) -> Context:
-    """Outside Python, the torch that counts is the one whose libraries were loaded, or stand in."""
+    """Outside Python, the torch that counts is the one whose libraries are loaded or nearby."""
     assert context.process
     loaded = loaded_torch(context.process, context.environment)
     if not loaded or (context.torch and any(map(context.torch.owns, loaded.libraries.values()))):

@@ -60,7 +60,7 @@ def without_requirements(
 
 
 def _repaired_as_wheel(found: Diagnosis, wheel: Wheel) -> Diagnosis:
-    """`fix` cannot edit a file inside a wheel, but it can write the wheel anew."""
+    """`fix` cannot edit a file inside a wheel, but it can rewrite the wheel."""
     packed = found.context.platform == "linux" and found.code in REPAIRABLE
 
     def whole(cure: Cure) -> Cure:

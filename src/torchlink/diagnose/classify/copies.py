@@ -25,7 +25,7 @@ _REGISTRIES = (
 def two_torches(context: Context, facts: list[LoadFact]) -> tuple[list[Diagnosis], list[LoadFact]]:
     """`duplicate-libtorch`, and the facts that it does not account for."""
     torch = context.torch
-    modules = [m for m in context.modules if names.is_torch(m.path) and m.rule != "stand-in"]
+    modules = [m for m in context.modules if names.is_torch(m.path) and not m.is_nearby_copy]
     strangers = [module for module in modules if torch and not _belongs(module.path, torch)]
     if not torch or not strangers:
         return [], facts

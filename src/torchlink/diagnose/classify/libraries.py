@@ -60,8 +60,8 @@ def _diagnose(
 
 def _source(fact: MissingLibrary) -> object:
     """Equal for libraries that come from one place."""
-    if fact.stand_in:
-        return os.path.dirname(fact.stand_in)
+    if fact.nearby_copy:
+        return os.path.dirname(fact.nearby_copy)
     name = fact.name
     return names.is_torch(name), names.is_nvidia(name), names.stem(name) in names.DRIVER
 

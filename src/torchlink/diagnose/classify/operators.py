@@ -37,7 +37,9 @@ def lacked_by_models(context: Context, models: Sequence[Model]) -> list[Diagnosi
     """The operators of these models that no file of the process registers."""
     # A library that was not found may be the one that registers them, and has its own finding.
     faults = (f for m in context.modules for f in m.faults if isinstance(f, MissingLibrary))
-    if any(not fault.stand_in and names.stem(fault.name) not in names.DRIVER for fault in faults):
+    if any(
+        not fault.nearby_copy and names.stem(fault.name) not in names.DRIVER for fault in faults
+    ):
         return []
     files = [
         file

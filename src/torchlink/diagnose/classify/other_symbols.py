@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from torchlink.base.text import file_name
-from torchlink.diagnose.classify.spellings import is_packaged, of_other_toolchain, twin
+from torchlink.diagnose.classify.spellings import abi_counterpart, is_packaged, of_other_toolchain
 from torchlink.diagnose.evidence.context import Context
 from torchlink.diagnose.evidence.missing import Verdict
 from torchlink.diagnose.evidence.sources import Evidence
@@ -76,7 +76,7 @@ def _by_neighbours(fact: MissingSymbol, neighbours: Sequence[Binary], context: C
     if library and names.is_nvidia(library):
         return Verdict(_CONFLICT, library=library)
     namesakes = namesakes_in(neighbours, name)
-    if verdict := twin(name, namesakes):
+    if verdict := abi_counterpart(name, namesakes):
         return verdict
     relative = next(iter(namesakes), None)
     if library or relative:

@@ -67,7 +67,7 @@ def second_cuda(context: Context) -> list[Diagnosis]:
     others = [
         name
         for name, module in root.dependencies.items()
-        if module and module.rule != "stand-in" and names.cuda_major(name) not in (None, have)
+        if module and not module.is_nearby_copy and names.cuda_major(name) not in (None, have)
     ]
     if not have or not others:
         return []

@@ -11,7 +11,7 @@ _OUTSIDE_LIBCXX = re.compile(r"\bstd::(?:ostream\b|(?:optional|vector|\w+_ptr|fu
 _BY_MSVC = r"^\?|\b(?:__\w+call|__cdecl|class|struct|static|const) .*::"
 
 
-def twin(symbol: str, namesakes: dict[str, str]) -> Verdict | None:
+def abi_counterpart(symbol: str, namesakes: dict[str, str]) -> Verdict | None:
     """The same function, compiled with another string ABI, standard library or compiler."""
     for name, library in namesakes.items():
         if is_mangled(symbol) and is_mangled(name) and symbol[0] != name[0]:

@@ -3,7 +3,7 @@
 import re
 
 from torchlink.diagnose.classify.slim import slim_module
-from torchlink.diagnose.classify.spellings import is_packaged, of_other_toolchain, twin
+from torchlink.diagnose.classify.spellings import abi_counterpart, is_packaged, of_other_toolchain
 from torchlink.diagnose.evidence import history
 from torchlink.diagnose.evidence.context import Context
 from torchlink.diagnose.evidence.missing import Verdict
@@ -36,7 +36,7 @@ def of_torch_symbol(fact: MissingSymbol, evidence: Evidence) -> Verdict:
     if access and not _SCALARS.fullmatch(access[1]):
         return Verdict("non-portable-scalar-type", reason="element type")
     if of_other_toolchain(fact.name, context.platform):
-        return twin(fact.name, exports or {}) or Verdict("toolchain-mismatch", "likely")
+        return abi_counterpart(fact.name, exports or {}) or Verdict("toolchain-mismatch", "likely")
     if removed := _removed(fact, context):
         return removed
     if evidence.may_hide_second_torch(fact):
@@ -69,7 +69,7 @@ def _by_users_torch(
             return Verdict(_VERSION, library=library, relative=fact.name)
         # A version in a log does not say which build of it is loaded.
         return _unlinked(library, evidence.confidence) if context.torch else None
-    if verdict := twin(fact.name, exports) or _not_portable(fact.name, exports, context):
+    if verdict := abi_counterpart(fact.name, exports) or _not_portable(fact.name, exports, context):
         return verdict
     homes = {
         stem
@@ -125,10 +125,10 @@ def _by_all_releases(fact: MissingSymbol, evidence: Evidence) -> Verdict:
         return _unlinked(library, "likely")._replace(alternatives=() if always else (_VERSION,))
     if always and _looks_unlinked(fact, context):
         return Verdict(_LINK, "likely", (_VERSION,), library)
-    if context.platform == "linux" and twin(fact.name, libraries):
+    if context.platform == "linux" and abi_counterpart(fact.name, libraries):
         return Verdict(_ABI, "likely", (_VERSION,))
     if standard_library(fact.name) in ("old ABI", "new ABI"):
-        # With no twin in any release, the function itself came or went.
+        # If no release has it with the other ABI, the function itself came or went.
         first, second = (_VERSION, _ABI) if exact else (_ABI, _VERSION)
         return Verdict(first, "likely", (second,))
     return Verdict(_VERSION, "likely", () if exact and not always else (_LINK,))

@@ -80,7 +80,7 @@ def opened_later(context: Context) -> tuple[list[Diagnosis], list[LoadFact]]:
     loaded = context.load.closure if context.load else ()
     for opener, name, load in open_all(context.process.fork(), loaded, cuda):
         failed = list(faults_at_first_use(load, opener))
-        stub = load.root if load.root and load.root.rule != "stand-in" and not failed else None
+        stub = load.root if load.root and not load.root.is_nearby_copy and not failed else None
         if name != STUB:
             facts += failed
         elif not stub or not stub.binary.lookup(STUB_FUNCTION):

@@ -225,7 +225,7 @@ class Elf(Binary):
         start, number, names = struct.unpack_from("<Q12xHH", self.data, 40)
         if not start or not self.supported:
             return []
-        # With 65,280 sections or more, the real counts stand in the first header.
+        # With 65,280 sections or more, the real counts are in the first header.
         real_number, real_names = struct.unpack_from("<QI", self.data, start + 32)
         rows = list(
             struct.iter_unpack("<IIQQQQIIQQ", self.table(start, (number or real_number) * 64))

@@ -112,7 +112,9 @@ class Archive:
         if path not in self._inner:
             data = map_file(path)
             if data[:8] != b"!<arch>\n":
-                raise FileError(self.path, f"refers to members of `{name}`, which is no archive")
+                raise FileError(
+                    self.path, f"refers to members of `{name}`, which is not an archive"
+                )
             self._inner[path] = {member.header: member for member in Archive(path, data).members}
         return self._inner[path][int(origin.rstrip(b" /"))]._replace(header=header, nested_in=path)
 

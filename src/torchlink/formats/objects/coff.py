@@ -97,8 +97,8 @@ def _symbols(
     external = real & (rows["storage"] == _EXTERNAL)
     addresses[absolute | external & (homes == 0) & (rows["value"] > 0)] = t.NOWHERE
     scopes = np.where(external, np.where(flags[homes] & _COMDAT, t.WEAK, t.GLOBAL), t.LOCAL)
-    # A weak external names its stand-in in the record after it.
+    # A weak external names its default symbol in the record after it.
     weak = np.flatnonzero(real & (rows["storage"] == _WEAK_EXTERNAL))
-    stand_ins = addresses[rows["short"][weak + 1]]
-    addresses[weak], scopes[weak] = np.where(stand_ins > t.NOWHERE, stand_ins, 0), t.WEAK
+    defaults = addresses[rows["short"][weak + 1]]
+    addresses[weak], scopes[weak] = np.where(defaults > t.NOWHERE, defaults, 0), t.WEAK
     return names, addresses, scopes

@@ -31,7 +31,7 @@ def read(data: bytes) -> t.ObjectFile:
         raise t.OtherMachine
     if kind != 1:
         raise ValueError("not relocatable")
-    # With 65,280 sections or more, the real counts stand in the first header.
+    # With 65,280 sections or more, the real counts are in the first header.
     first = t.table(data, _SECTION, start, 1)[0]
     sections = t.table(data, _SECTION, start, number or int(first["size"]))
     types, offsets = sections["type"], t.wide(sections["offset"])

@@ -93,9 +93,9 @@ def kinds_of(install: Install) -> tuple[Kind, ...]:
 def _refuse_impossible(install: Install, kind: str, device: str | None) -> None:
     install.require_on_disk("building")
     if kind not in KINDS:
-        raise TorchlinkError(f"`{kind}` is no kind of target; choose app, extension or plugin")
+        raise TorchlinkError(f"`{kind}` is not a kind of target; choose app, extension or plugin")
     if device not in (None, "cpu", "cuda"):
-        raise TorchlinkError(f"`{device}` is no device; choose cpu or cuda")
+        raise TorchlinkError(f"`{device}` is not a device; choose cpu or cuda")
     if device == "cuda" and not install.has_cuda:
         raise FileError(install.root, f"{install.label} was built without CUDA")
     if "c10" not in _linkable(install):

@@ -124,5 +124,5 @@ def _model(
         raise FileError(path, f"uses more than {MAX_OPERATORS:,} operators, the limit")
     for name in model.operators:
         if not OPERATOR_NAME.fullmatch(name):
-            raise FileError(path, f"damaged model file: `{name[:80]}` is no operator's name")
+            raise FileError(path, f"damaged model file: `{name[:80]}` is not an operator's name")
     return model

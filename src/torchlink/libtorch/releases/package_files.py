@@ -53,11 +53,11 @@ class PackageFiles:
             return Choice(paths, [], served)
         needed, optional = [], []
         for path in paths:
-            twin = path in for_gpu and variants.has_cpu_twin(path, paths)
-            if path not in for_gpu or (twin and not self._asks_for_gpu):
-                needed.append(path)  # of twins, a package that does not ask takes the GPU's
+            is_paired = path in for_gpu and variants.has_cpu_counterpart(path, paths)
+            if path not in for_gpu or (is_paired and not self._asks_for_gpu):
+                needed.append(path)  # of such a pair, a package that does not ask takes the GPU's
             elif accelerator in (None, variants.accelerator_named(path)) or (
-                not twin and self.offers_something(path)
+                not is_paired and self.offers_something(path)
             ):
                 optional.append(path)
         linked = self._with_linked(needed) if for_gpu else needed

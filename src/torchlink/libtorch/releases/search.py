@@ -106,7 +106,7 @@ def _exports(install: Install, word: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def _nearest(symbol: str, matches: list[Provided], known: dict[str, Provided]) -> list[Provided]:
-    """For each torch without a match, the signature that most likely stands in its place."""
+    """For each torch without a match, the signature that most likely replaces it."""
 
     def holders(provided: Provided) -> set[str]:
         return {*provided.releases, *([_YOURS] if provided.local else [])}

@@ -1,4 +1,4 @@
-"""One remedy: carried out in a twin, proved there, and only then moved into the environment."""
+"""One remedy: carried out in a stage, proved there, and only then moved into the environment."""
 
 import os
 import re
@@ -46,7 +46,7 @@ def attempt(
     home, listed = os.path.join(before.python.prefix, HOME), _listed(before.python)
     os.makedirs(home, exist_ok=True)
     with scratch_folder(home, WORK) as work:
-        progress("making a twin of the environment", 0, 0)
+        progress("making a staging copy of the environment", 0, 0)
         stage = Stage(before.python, os.path.join(home, os.path.basename(work)), environment)
         try:
             changes = stage.changes(_carry_out(remedy, before, stage, planner, progress))
@@ -61,7 +61,7 @@ def attempt(
                 "another program has changed the environment meanwhile; run this again"
             )
         journal.apply(changes, steps)
-    # What was compiled or edited may have depended on where the twin lay.
+    # What was compiled or edited may have depended on where the stage lay.
     return works and not remedy.rebuilds and not remedy.binaries
 
 
@@ -74,9 +74,9 @@ def _listed(python: Python) -> list[tuple[str, int]]:
 def _carry_out(
     remedy: Remedy, before: Survey, stage: Stage, planner: Planner | None, progress: Progress
 ) -> list[str]:
-    """Returns the files that were made here, and so may name the twin."""
+    """Returns the files that were made here, and so may name the stage."""
     made = []
-    for path in map(stage.twin, remedy.binaries):
+    for path in map(stage.staged, remedy.binaries):
         if not stage.make_own(path):
             raise AttemptError(f"{path} lies outside the environment; give it to `torchlink fix`")
         request = Request(stage.environment, locate.torch_in(stage.python))

@@ -1,4 +1,4 @@
-"""Compiling a package against the twin's torch, without touching the user's checkout."""
+"""Compiling a package against the stage's torch, without touching the user's checkout."""
 
 import os
 import shutil
@@ -34,7 +34,7 @@ _LARGEST_COPIED = 16 << 20
 
 
 def build(rebuilt: Rebuilt, stage: Stage, installer: Installer, planner: Planner) -> list[str]:
-    """Returns the files that it has put into the twin."""
+    """Returns the files that it has put into the stage."""
     name, recipe = rebuilt.name, rebuilt.recipe
     have, work = planner.packages.distribution(name), Path(stage.work, f"build-{name}")
     source, project = list(recipe.source), local_project(recipe.source)
@@ -177,7 +177,7 @@ def _replace_in_checkout(package: Distribution, built: str, stage: Stage) -> Non
         for path in package.files()
         if is_compiled(path)
     }
-    if not (new := {path: twin for path, twin in compiled.items() if os.path.isfile(twin)}):
+    if not (new := {path: built for path, built in compiled.items() if os.path.isfile(built)}):
         raise AttemptError(
             f"the build of {package.name} gives none of its compiled files", [package.name]
         )

@@ -1,4 +1,4 @@
-"""Running the environment's own pip or uv on its twin."""
+"""Running the environment's own pip or uv on its stage."""
 
 import os
 import re
@@ -22,7 +22,7 @@ from torchlink.repair.environment.stage import Stage
 from torchlink.resolver.settings import pip_options, uv_tables
 
 _ELSEWHERE = ("target", "prefix", "root", "python", "dry-run")
-"""With one of these options, pip would not install into the twin."""
+"""With one of these options, pip would not install into the stage."""
 _QUIET = {
     "PYTHONNOUSERSITE": "1",
     "PIP_USER": "0",
@@ -34,7 +34,7 @@ _FULL_DISK = re.compile("No space left on device|Disk quota exceeded|not enough 
 
 
 class AttemptError(Exception):
-    """A remedy failed in the twin. The next one may not."""
+    """A remedy failed in the stage. The next one may not."""
 
     def __init__(self, reason: str, packages: Sequence[str] = (), log: str = "") -> None:
         self.reason, self.packages, self.log = reason, packages, log
@@ -57,7 +57,7 @@ class Installer:
             _require_uv_to_install_here(environment)
             self._keep_uv_from_copying()
         else:
-            self._keep_pip_in_twin(python)
+            self._keep_pip_in_stage(python)
 
     def install(self, doing: str, *arguments: str) -> None:
         """`pip install`."""
@@ -82,7 +82,7 @@ class Installer:
         """The words before the arguments of `install`."""
         return self._install
 
-    def _keep_pip_in_twin(self, python: Python) -> None:
+    def _keep_pip_in_stage(self, python: Python) -> None:
         """No variable can unset what a file sets. So variables take the place of all the files."""
         options = pip_options(self._environment, python)
         if options.keys().isdisjoint(_ELSEWHERE):
@@ -95,7 +95,7 @@ class Installer:
         self._environment = self._environment.with_variables(**variables)
 
     def _keep_uv_from_copying(self) -> None:
-        """Where uv copies, it writes into a file that is there: through the twin's hard link."""
+        """Where uv copies, it writes into a file that is there: through the stage's hard link."""
         listed = command.run([self._install[0], "cache", "dir"], self._environment).stdout
         cache = Path(os.fsdecode(listed).strip() or ".").absolute()
         device = next(p for p in (cache, *cache.parents) if p.exists()).stat().st_dev

@@ -53,7 +53,7 @@ class User:
         return self._agrees
 
     def hears_of_failure(self, reason: str, causes: Sequence[Finding]) -> None:
-        """A remedy has failed in the twin, and the next will be tried."""
+        """A remedy has failed in the stage, and the next will be tried."""
 
     def hears_of_stop(self, prefix: str) -> None:
         """A signal or an error ends the run after it has changed the environment `prefix`."""
@@ -122,7 +122,7 @@ def _find(env: str | None, torch: str | None, environment: Environment) -> Pytho
         python_at(env, environment) if env else (named and named.python) or _unnamed(environment)
     )
     if not python and env:
-        raise FileError(env, "is no Python environment; name one, or a file to repair")
+        raise FileError(env, "is not a Python environment; name one, or a file to repair")
     if not python or not python.executable:
         raise TorchlinkError(
             "no Python environment that can be run was found: activate one, or name its folder"

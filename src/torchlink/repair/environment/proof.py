@@ -1,4 +1,4 @@
-"""Judging a twin: by `check`, and by really importing what was mended and what might suffer."""
+"""Judging a stage: by `check`, and by really importing what was mended and what might suffer."""
 
 from collections.abc import Collection, Iterator
 
@@ -23,7 +23,7 @@ def prove(
     environments: tuple[Environment, Environment],
     progress: Progress,
 ) -> bool:
-    """Whether every import works. It raises `AttemptError` if the twin is not the better one."""
+    """Whether every import works. It raises `AttemptError` if the stage is not the better one."""
     mended = {fault.package for fault in remedy.mends}
     known = {fault.key for fault in before.faults} - {fault.key for fault in remedy.mends}
     was_sound = all(fault.package != "torch" or not fault.finding.target for fault in before.faults)

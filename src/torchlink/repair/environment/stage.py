@@ -1,4 +1,4 @@
-"""A twin of the environment, made of hard links, in which a remedy is installed and proved.
+"""The stage: a copy of the environment, made of hard links, in which a remedy is tried.
 
 Installers replace files and do not edit them, so the environment itself stays as it is. What
 differs afterwards is exactly what `journal.py` moves across.
@@ -49,41 +49,43 @@ class Stage:
         self.first_on_path: list[str] = []
         """The folders in which those can be imported until then."""
         self._environment, self._home = environment, os.path.realpath(original.prefix)
-        self._sites = [os.path.join(s, "") for s in original.sites if self.twin(s) != s]
+        self._sites = [os.path.join(s, "") for s in original.sites if self.staged(s) != s]
         self._link_tree(original.prefix, self.prefix, {self._home})
-        site = self._site_of_twin()
+        site = self._staged_site()
         if any(Path(self.prefix).glob("*._pth")):  # a portable Python, which ignores PYTHONPATH
-            Path(site, "torchlink-twin.pth").write_text(_OUR_PYTHONPATH.format(work=work))
+            Path(site, "torchlink-stage.pth").write_text(_OUR_PYTHONPATH.format(work=work))
         self._before = _listing(self.prefix)
 
     @property
     def environment(self) -> Environment:
-        """The user's, with the twin active in place of the original."""
+        """The user's, with the stage active in place of the original."""
         variables = dict(self._environment.variables)
         paths = [*self.first_on_path, *self._environment.paths("PYTHONPATH")]
         variables["PYTHONPATH"] = os.pathsep.join(paths)
         for name in _SEARCH_PATHS:
             if name in variables:
-                variables[name] = os.pathsep.join(map(self.twin, variables[name].split(os.pathsep)))
+                variables[name] = os.pathsep.join(
+                    map(self.staged, variables[name].split(os.pathsep))
+                )
         return self._environment._replace(variables=variables)
 
     @property
     def python(self) -> Python:
-        """The twin, as it is now."""
+        """The stage, as it is now."""
         python = python_at(self.prefix, self.environment, self.original.version)
         if not python or not python.executable:
             raise TorchlinkError(f"{self.original.prefix} has no Python that can be run")
         return python
 
-    def twin(self, path: str) -> str:
-        """The twin's counterpart of a path. One that lies outside the environment has none."""
+    def staged(self, path: str) -> str:
+        """The stage's counterpart of a path. One that lies outside the environment has none."""
         for home in (self.original.prefix, self._home):
             if Path(path).is_relative_to(home) and not Path(path).is_relative_to(self.work):
                 return str(self.prefix / Path(path).relative_to(home))
         return path
 
     def make_own(self, path: str) -> bool:
-        """Whether a file is the twin's to edit. A link, as into uv's cache, becomes a copy."""
+        """Whether a file is the stage's to edit. A link, as into uv's cache, becomes a copy."""
         if not Path(path).parent.resolve().is_relative_to(Path(self.prefix).resolve()):
             return False
         if os.path.islink(path):
@@ -92,11 +94,11 @@ class Stage:
         return True
 
     def as_original(self, text: str) -> str:
-        """Text in which the twin's paths read as the environment's."""
+        """Text in which the stage's paths read as the environment's."""
         return text.replace(self.prefix, self.original.prefix)
 
     def changes(self, compiled_here: Iterable[str]) -> Changes:
-        """What now differs. Scripts and `compiled_here` name the twin, and are pointed back."""
+        """What now differs. Scripts and `compiled_here` name the stage, and are pointed back."""
         after = _listing(self.prefix)
         new = [name for name, file in after.items() if file and file != self._before.get(name)]
         texts = (n for n in new if os.path.dirname(n) in _SCRIPTS or n.endswith(_PATH_LISTS))
@@ -126,7 +128,7 @@ class Stage:
             if not os.path.join(os.path.realpath(folder), "").startswith(homes):
                 raise FileError(folder, "is a link to a folder outside the environment")
 
-    def _site_of_twin(self) -> str:
+    def _staged_site(self) -> str:
         """Where its Python installs. A wrapper script, for one, would run the original."""
         program = self.python.executable or ""
         printed = command.run_checked([program, "-B", "-c", _PRINT_SITE], self.environment)
@@ -136,12 +138,12 @@ class Stage:
             raise FileError(self.as_original(program), reason)
         return site
 
-    def _link_tree(self, source: str, twin: str, above: set[str]) -> None:
+    def _link_tree(self, source: str, staged: str, above: set[str]) -> None:
         """There are tens of thousands of files, so what is done for each is kept small."""
-        os.mkdir(twin)
+        os.mkdir(staged)
         in_bin = os.path.basename(source) == "bin"
         for entry in os.scandir(source):
-            path = twin + os.sep + entry.name
+            path = staged + os.sep + entry.name
             if source == self.original.prefix and entry.name in _NOT_LINKED:
                 continue
             if entry.is_symlink():
@@ -150,13 +152,13 @@ class Stage:
                 self._link_tree(entry.path, path, above)
             elif entry.is_file():
                 may_lead_back = in_bin or entry.name.endswith(_PATH_LISTS)
-                if may_lead_back and (text := self._text_for_twin(entry)) is not None:
+                if may_lead_back and (text := self._staged_text(entry)) is not None:
                     Path(path).write_bytes(text)
                     shutil.copymode(entry.path, path)
                 else:
                     _link_file(entry, path)
 
-    def _text_for_twin(self, entry: os.DirEntry[str]) -> bytes | None:
+    def _staged_text(self, entry: os.DirEntry[str]) -> bytes | None:
         """Of a file that would lead back to the original: a list of paths, or a script like pip."""
         if entry.stat().st_size > _LARGEST_TEXT:
             return None
@@ -171,23 +173,23 @@ class Stage:
         return None
 
     def _listed_path(self, folder: str, line: bytes) -> bytes:
-        """A relative path that leads out of the environment would not be found from the twin."""
+        """A relative path that leads out of the environment would not be found from the stage."""
         listed = line.decode(errors="replace")
         path = os.path.normpath(os.path.join(folder, listed))
-        is_inside = self.twin(path) != path
+        is_inside = self.staged(path) != path
         if os.path.isabs(listed):
-            return os.fsencode(self.twin(path)) if is_inside else line
+            return os.fsencode(self.staged(path)) if is_inside else line
         if is_inside or not os.path.exists(path):
             return line
         # It stays relative: Windows reads the file in a code page that may not hold the whole path.
-        return os.fsencode(os.path.relpath(path, self.twin(folder)))
+        return os.fsencode(os.path.relpath(path, self.staged(folder)))
 
     def _link_symlink(self, entry: os.DirEntry[str], path: str, above: set[str]) -> None:
         """No link may let an installer write through to the original."""
         real, folder = os.path.realpath(entry.path), os.path.join(entry.path, "")
         holds_packages = any(s.startswith(folder) or folder.startswith(s) for s in self._sites)
         if Path(real).is_relative_to(self._home):
-            target = os.path.relpath(self.twin(real), os.path.dirname(path))
+            target = os.path.relpath(self.staged(real), os.path.dirname(path))
         elif entry.is_dir() and holds_packages and real not in above:
             self._link_tree(entry.path, path, {*above, real})
             return
@@ -202,15 +204,15 @@ class Stage:
         """In a binary the path must keep its length, so it is padded with `/.`."""
         if os.path.islink(path) or not os.path.isfile(path):
             return
-        data, twin = Path(path).read_bytes(), os.fsencode(self.prefix)
-        if twin not in data:
+        data, staged = Path(path).read_bytes(), os.fsencode(self.prefix)
+        if staged not in data:
             return
         home, separator = os.fsencode(self.original.prefix), os.fsencode(os.sep)
         if b"\0" in data:
-            spare = len(twin) - len(home)
+            spare = len(staged) - len(home)
             home += separator * (spare % 2) + (separator + b".") * (spare // 2)
         with new_file(path) as draft:
-            Path(draft).write_bytes(data.replace(twin, home))
+            Path(draft).write_bytes(data.replace(staged, home))
             shutil.copymode(path, draft)
 
 

@@ -164,7 +164,7 @@ def _danger(context: Context) -> str | None:
     assert load
     if any(isinstance(fault, UnusableLibrary) for fault in load.faults):
         return "a library that it needs is damaged"
-    added = [module for module in load.added if module.rule != "stand-in"]
+    added = [module for module in load.added if not module.is_nearby_copy]
     if torch and any(names.is_torch(m.path) and not torch.owns(m.path) for m in added):
         return "it would bring a second libtorch into the process"
     users = [m for m in context.modules if any(map(names.is_torch, m.dependencies))]

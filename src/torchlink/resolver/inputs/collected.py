@@ -61,7 +61,7 @@ class Collected(ABC):
         except InvalidRequirement as error:
             shown = without_credentials(written)[:200]
             raise TorchlinkError(
-                f"{where}`{shown}` is no requirement, such as `name>=1.2`"
+                f"{where}`{shown}` is not a requirement, such as `name>=1.2`"
             ) from error
         if not applies(requirement, self.machine):
             return

@@ -63,7 +63,7 @@ def read_list(into: Collected, text: str, path: str) -> None:
             continue
         if not (row := _FILE.fullmatch(line) or _ROW.fullmatch(line)):
             shown = without_credentials(line)[:80]
-            raise FileError(path, f"line {number}, `{shown}`, is no line of `conda list`")
+            raise FileError(path, f"line {number}, `{shown}`, is not a line of `conda list`")
         name, version, *origin = row.groups()
         by_pip = {"pypi_0", "<pip>"} & set(origin)
         if (on_pypi := name if by_pip else _on_pypi(name)) and parse_version(version):
@@ -79,7 +79,7 @@ def _add_specification(into: Collected, text: str, path: str) -> bool:
         if _FILE.fullmatch(text):
             return False
         shown = without_credentials(text)[:80]
-        raise FileError(path, f"`{shown}` is no package of conda's, such as `name=1.2`")
+        raise FileError(path, f"`{shown}` is not a conda package, such as `name=1.2`")
     if not (name := _on_pypi(found["name"])):
         return False
     keyed = re.search(r"""version\s*=\s*(?:["']([^"']*)|([^,]*))""", found["keys"] or "")

@@ -94,7 +94,7 @@ def ranges(text: str, path: str) -> list[SpecifierSet]:
         return version_ranges.from_poetry(text)
     except ValueError as error:
         shown = without_credentials(text)[:80]
-        raise FileError(path, f"`{shown}` is no range of versions, such as `^1.2`") from error
+        raise FileError(path, f"`{shown}` is not a version range, such as `^1.2`") from error
 
 
 def take_from(into: Collected, name: str, url: str, path: str) -> None:

@@ -81,5 +81,5 @@ def _long_name(option: str, path: str) -> str:
     name = _LONG_NAMES.get(option, option)
     found = [name] if name in _OPTIONS else [full for full in _OPTIONS if full.startswith(name)]
     if len(found) != 1:
-        raise FileError(path, f"`{option}` is no option of a requirements file")
+        raise FileError(path, f"`{option}` is not an option of a requirements file")
     return found[0]

@@ -24,7 +24,7 @@ def start_python(process: Process, python: Python | None) -> Load:
 
 
 def import_torch(process: Process, install: Install) -> list[Load]:
-    """Play `import torch` in a process. For a libtorch folder, its libraries stand in."""
+    """Simulate `import torch` in a process. Of a libtorch folder, the libraries are opened."""
     return [*_rocm_libraries(process, install), *_own_libraries(process, install)]
 
 

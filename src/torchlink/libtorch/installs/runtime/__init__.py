@@ -1,1 +1,1 @@
-"""Libraries that are opened by name on first use, and so stand in no import table."""
+"""Libraries that are opened by name on first use, and so are in no import table."""

@@ -1,4 +1,4 @@
-"""Linux libraries that are opened by name on first use, and so stand in no import table."""
+"""Linux libraries that are opened by name on first use, and so are in no import table."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Windows DLLs that are opened by name on first use, and so stand in no import table."""
+"""Windows DLLs that are opened by name on first use, and so are in no import table."""
 
 import os
 from collections.abc import Iterable, Iterator

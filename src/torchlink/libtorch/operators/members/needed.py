@@ -25,7 +25,7 @@ def model_needs(models: Iterable[Model]) -> dict[str, str]:
 class Selection:
     """A fixed point over members and operators.
 
-    `replaced` members are generated anew, so they are never kept for an operator, and the caller
+    `replaced` members are regenerated, so they are never kept for an operator, and the caller
     follows torch's own code function by function instead.
     """
 

@@ -1,4 +1,4 @@
-"""Whatever the user's settings and links, the work in the twin reaches nothing outside it."""
+"""Whatever the user's settings and links, the work in the stage reaches nothing outside it."""
 
 import os
 import shutil
@@ -69,7 +69,7 @@ def test_path_files_lead_where_they_did(curable, publish, tmp_path):
     assert (curable.path / "ops-3.0.dist-info").exists()
 
 
-def test_a_build_that_runs_pip_installs_into_the_twin(site, index, tmp_path):
+def test_a_build_that_runs_pip_installs_into_the_stage(site, index, tmp_path):
     index.add(made.wheel("plain", "1.0"))
     project = mending.project(tmp_path / "project")
     site.with_setuptools().install("torch==2.9.1+cpu")

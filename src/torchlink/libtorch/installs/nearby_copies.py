@@ -8,7 +8,7 @@ from torchlink.packages.distributions import Distribution
 from torchlink.packages.python import names_in
 
 
-def offer_stand_ins(
+def offer_nearby_copies(
     process: Process,
     target: str | None,
     torch: Install | None,
@@ -21,7 +21,7 @@ def offer_stand_ins(
     def key(name: str) -> str:
         return name.lower() if process.platform == "windows" else name
 
-    def stand_in(name: str) -> str | None:
+    def find(name: str) -> str | None:
         if not index:
             nearby = _folders(process, target, torch, imports_torch)
             files = [os.path.join(folder, n) for folder in nearby for n in names_in(folder)]
@@ -36,7 +36,7 @@ def offer_stand_ins(
         beside_loaded = (os.path.join(folder, name) for folder in folders)
         return index.get(key(name)) or next(filter(os.path.isfile, beside_loaded), None)
 
-    process.stand_in = stand_in
+    process.stand_in = find
 
 
 def _shipped(package: Distribution | None, target: str | None, torch: Install | None) -> list[str]:
