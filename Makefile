@@ -3,7 +3,7 @@ CXX ?= c++
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
-.PHONY: demo quick test test-big fuzz bench lint bytecode tools
+.PHONY: demo quick test test-big fuzz bench docs lint bytecode tools
 
 demo: tools .venv/.ready
 	@PATH="$(CURDIR)/$(BIN):$$PATH" VIRTUAL_ENV="$(CURDIR)/.venv" sh examples/pybind11-tensor/demo.sh
@@ -24,6 +24,10 @@ bench: tools .venv/.ready
 	for name in check platforms scale explain resolve fix which build ops ship slim blas static shrink; do \
 		$(BIN)/python -m benchmarks.$$name || exit; \
 	done
+
+# The generated pages: options, causes and packages.
+docs: .venv/.quick
+	$(BIN)/python -m tools.docs
 
 lint: .venv/.quick
 	$(BIN)/ruff check .

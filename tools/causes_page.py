@@ -7,7 +7,7 @@ from torchlink.diagnose.catalogue import manual
 PAGE = Path(__file__).parent.parent / "docs" / "reference" / "causes.md"
 _GROUPS = ("Symbols", "Libraries", "CUDA", "Operators", "Compiling")
 _HEAD = """\
-<!-- Generated from src/torchlink/diagnose/causes/ by `python -m tools.causes_page`. -->
+<!-- Generated from src/torchlink/diagnose/causes/ by `make docs`. -->
 # Causes
 
 The codes are stable. `torchlink explain CODE` prints an entry, and `--ignore CODE` leaves a cause
@@ -27,7 +27,3 @@ def page() -> str:
             cures = "\n".join(f"- {cure}" for cure in cause.cures)
             parts += [f"### `{cause.code}`", f"*{cause.summary}*", cause.why, cures]
     return "\n\n".join(parts) + "\n"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")

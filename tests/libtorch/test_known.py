@@ -10,7 +10,6 @@ import tarfile
 
 import pytest
 
-from tools import packages_page
 from torchlink import explain
 from torchlink.base.environment import Environment
 from torchlink.base.shell import Step, one_command
@@ -75,10 +74,6 @@ def test_each_builders_example(builder):
     assert_label(name, builder.example)
     offered = [page for page in pages(name, torch("2.9.1+cu128"), LINUX) if page.by == builder.name]
     assert {builder_of(name, page.url) for page in offered} == {builder.name}
-
-
-def test_the_page_is_up_to_date():
-    assert packages_page.PAGE.read_text(encoding="utf-8") == packages_page.page()
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ FILES = (
     "cli/test_main.py",
     "diagnose/test_against.py",
     "diagnose/test_explain_*.py",
+    "docs/test_generated.py",
     "docs/test_links.py",
     "libtorch/test_releases_query.py",
     "logs/*",

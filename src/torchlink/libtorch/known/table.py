@@ -1,4 +1,11 @@
-"""Reading `packages.toml` and `builders.toml`. docs/reference/packages.md is made from them."""
+"""Reading `packages.toml` and `builders.toml`. docs/reference/packages.md is made from them.
+
+For torch 2.9.1+cu128 on Python 3.12, a template's fields are `{torch}` 2.9.1, `{series}` 2.9,
+`{torch_digits}` 291, `{series_digits}` 29 and `{accelerator}` cu128. A page's address may also have
+`{name}`, `{python_digits}` 312, `{kind}` cuda, `{cuda}` for a page that only CUDA builds have, and
+`{if_cpu}` at the end of one that only CPU builds have. A label may also have `{abi}`, which is TRUE
+or FALSE, and `{any}`.
+"""
 
 import functools
 import os
