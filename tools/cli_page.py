@@ -14,7 +14,8 @@ _HEAD = """\
 # Commands and options
 
 `torchlink COMMAND --help` also shows examples. `torchlink --version` prints the version, and
-`torchlink --completion SHELL` a completion script: in bash, `source <(torchlink --completion bash)`.
+`torchlink --completion SHELL` a completion script: in bash,
+`source <(torchlink --completion bash)`.
 
 The exit status is 0 when no error is found, 1 when one is, and 2 when the job could not be done.
 Ctrl-C, SIGTERM and SIGHUP leave no unfinished file or child process. SIGKILL may leave a file or

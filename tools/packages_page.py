@@ -12,8 +12,8 @@ _HEAD = """\
 # Known packages
 
 Many compiled packages publish their wheels outside PyPI. One
-[table](../../src/torchlink/libtorch/known/packages.toml) tells torchlink where, and how each package
-is rebuilt. Its rows were read from the makers' repositories; no CUDA build was run."""
+[table](../../src/torchlink/libtorch/known/packages.toml) tells torchlink where, and how each
+package is rebuilt. Its rows were read from the makers' repositories; no CUDA build was run."""
 _REBUILDING = """\
 ## Rebuilding
 
