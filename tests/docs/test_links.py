@@ -22,7 +22,7 @@ def links(page):
 
 def anchors(page):
     """The headings, as GitHub spells them in an address."""
-    headings = re.findall(r"(?m)^#+ +(.*)", prose(page))
+    headings = re.findall(r"(?m)^#+ +(.*)", re.sub(r"\[(.*?)\]\(.*?\)", r"\1", prose(page)))
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 

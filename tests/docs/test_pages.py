@@ -9,11 +9,15 @@ from tests.docs import console
 from tests.support import native, ort, windows, wine
 
 DOCS = console.ROOT / "docs"
-PAGES = [page for page in sorted(DOCS.glob("guides/*.md")) if console.steps(page.read_text())]
+CONTINUES = {"ship-small": "first-program"}
+"""A guide that goes on from another is run after it, in the same shell."""
+NOT_ALONE = {*CONTINUES.values(), "mend-an-environment"}
+"""The last needs a broken environment, so `tests/repair/test_guide.py` runs it."""
+PAGES = [page for page in sorted(DOCS.glob("guides/*.md")) if page.stem not in NOT_ALONE]
 
 
 def cached_downloads(page):
-    """What stands for each of the page's downloads, by its place in the example's folder."""
+    """The cached copy of each of the page's downloads, by its place in the example's folder."""
     if page.stem == "ort-operator":
         return {"onnxruntime": ort.prefix()}
     if page.stem == "windows-link":
@@ -32,7 +36,8 @@ def follow(page, folder, big):
         variables["WINEPREFIX"] = wine.prefix()
     else:
         native.tool("cmake")
-    console.follow(page.read_text(), folder, big, variables)
+    before = page.with_stem(CONTINUES[page.stem]).read_text() if page.stem in CONTINUES else ""
+    console.follow(before + page.read_text(), folder, big, variables)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -1,4 +1,16 @@
-"""`python -m tools.release_index`: add the published releases that the index lacks."""
+"""`python -m tools.release_index`: add the published releases that the index lacks.
+
+It asks pip which releases exist, and downloads one wheel at a time: that of each new release's
+newest Python. Each leaves a small record in the cache folder, from which a stopped run resumes.
+`--afresh` builds the index from those records; empty the cache to read every wheel again. A release
+that cannot be read is named, and the exit status is 1.
+
+If torch gains a library, add its stem to `names.TORCH` and give it a letter in `STEMS`. Run this
+also after changing how `formats/symbols.py` takes a name apart; a test fails until then.
+
+The same releases give the same rows, whatever the order in which they were added, and the same
+bytes with the same versions of liblzma and zlib.
+"""
 
 import argparse
 import os

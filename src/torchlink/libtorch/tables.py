@@ -1,6 +1,24 @@
 """The tables in `data`: PyTorch's builds and NVIDIA's GPUs. Each is read when first asked for.
 
-`docs/concepts/release-index.md` describes their columns and their sources.
+`builds.tsv` lists the builds on PyTorch's own index, with the columns of `Published`; `linux` and
+`windows` mean x86-64, and `kernels` does not count PTX. `nvidia.tsv` has the compute capability of
+each PCI device, and `companions.tsv` the torchvision and torchaudio of each release.
+
+PyTorch's index was not reached, and nothing was run on a GPU. The facts rest on these sources:
+
+- PyPI's wheels: the kernels of 2.0.1, 2.6.0, 2.7.1, 2.10.0 and 2.11.0 for x86-64, the ABI and CUDA
+  version of every release for x86-64, and the ABI of 2.5.1 and 2.6.0 for Arm.
+- PyTorch's `RELEASE.md`, build scripts and pull requests, mostly as other projects quote them: the
+  main CUDA and ROCm builds of 1.13 to 2.14; their CUDA kernels for Linux on x86-64, and for Arm in
+  2.5, 2.6 and 2.12 to 2.14; the ABI of the GPU builds of 2.6; the end of CUDA 12.6 with 2.14.
+- Wheel addresses and outputs in public repositories: `cu129` for 2.9 to 2.13, `rocm7.1` for 2.12
+  and 2.13, `rocm7.2` for 2.14, `rocm7.14` and `rocm10.0` for 2.15, the Arm wheels without a local
+  part, and the older GPUs that `cu128` of 2.7 and 2.8 has on Windows.
+- NVIDIA's release notes and `gpu-admin-tools`, as others quote them: the drivers, and the PCI
+  devices from the GTX 900 series on.
+- Inferred: the kernels of 2.15 and 2.16, from 2.14; the other kernels for Windows and Arm; which
+  ROCm release added which target; the ABI of XPU builds; CPU and XPU builds of later releases;
+  older PCI devices; the companions, from their numbering.
 """
 
 import functools

@@ -1,4 +1,16 @@
-"""macOS's dyld: which file each install name gives, and where each symbol binds."""
+"""macOS's dyld: which file each install name gives, and where each symbol binds.
+
+A loaded library serves every later request for its install name. A file that is damaged or has no
+slice for the process's CPU is skipped. `@rpath` is tried with the run paths of the file that asks,
+then of each file that led to it, then of the program. Without `DYLD_FALLBACK_LIBRARY_PATH`, a file
+that was built with an SDK before macOS 14 falls back on `/usr/local/lib` and `/usr/lib`.
+
+A file that was built with the SDK of macOS 26 or later is refused if it has the same run path or
+dylib twice. (The dyld of macOS 15.4 refused the SDKs from 15 on.)
+
+A symbol must be in the library that the file names for it, or in one that this re-exports. One
+left to a flat lookup may be in any loaded file that was not itself opened with `RTLD_LOCAL`.
+"""
 
 import os
 import re

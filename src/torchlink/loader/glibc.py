@@ -1,4 +1,14 @@
-"""glibc's dynamic linker: which file each name gives, and where each symbol binds."""
+"""glibc's dynamic linker: which file each name gives, and where each symbol binds.
+
+Libraries load breadth first. A name that a loaded library has, as its soname or as the name by
+which it was asked for, is not searched for, and a loaded file is reused by inode. The default
+folders are read from the dynamic linker itself. A file for another CPU is skipped, and one whose
+header names another operating system is refused. A filter's library must be found; an auxiliary
+filter's may be absent.
+
+A symbol binds to the first definition in the global scope, then in the closure of the library that
+was opened. A program binds functions lazily unless it was linked otherwise; Python binds at once.
+"""
 
 import os
 from collections.abc import Iterator

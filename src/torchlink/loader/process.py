@@ -99,7 +99,7 @@ class Process(ABC):
         return None
 
     def is_system(self, module: Module) -> bool:
-        """Whether the operating system supplied it, so that it can be trusted to fit its kin."""
+        """Whether the operating system supplied it, so that it can be trusted to fit the others."""
         return False
 
     def fork(self) -> Self:

@@ -1,4 +1,10 @@
-"""The Windows loader: which file each DLL name gives, and whether each import is there."""
+"""The Windows loader: which file each DLL name gives, and whether each import is there.
+
+Case does not count, and a loaded DLL serves every later import of its name. The KnownDLLs always
+come from `System32`; a program can bring its own copy of any other. The same folders serve all of
+a DLL's dependencies, however deep. A DLL for another CPU is skipped, and a damaged one ends the
+search. Each import must be in the DLL that it names, or in the one to which that forwards it.
+"""
 
 import os
 from collections.abc import Iterator

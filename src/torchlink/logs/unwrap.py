@@ -1,4 +1,8 @@
-"""Joining the lines that a console or a mail program broke."""
+"""Joining the lines that a console or a mail program broke.
+
+A line counts as wrapped when several are equally long, when the longest has a console's width, or
+when a known message, path, quoted word or mangled name runs across the break.
+"""
 
 import itertools
 import re

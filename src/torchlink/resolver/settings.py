@@ -1,4 +1,15 @@
-"""Where the user's installer looks for packages: pip's settings, or uv's."""
+"""Where the user's installer looks for packages: pip's settings, or uv's.
+
+They are read here, because `resolve` needs the address of every candidate and must run no package's
+code. As of pip 26.3 and uv 0.14, no command offers that:
+
+- `pip config list` repeats the files and variables, whose meaning would still have to be imitated.
+- `pip index versions --json` gives no files, addresses or hashes, and takes a process a package.
+- `install --dry-run` gives one answer, not the candidates, and runs a source release's `setup.py`.
+- `uv --show-settings` is output for debugging, in no fixed format, with passwords masked.
+
+The tests give the same settings to the real pip and uv, which must take the same release.
+"""
 
 import configparser
 import functools

@@ -1,4 +1,9 @@
-"""Which packages have to do with torch at all. The others are left to the installer."""
+"""Which packages have to do with torch at all. The others are left to the installer.
+
+A package uses torch if it, or a dependency at any depth, requires torch, is compiled against it, or
+is a known extension. Of a release without a wheel, `PKG-INFO` and the build files are read. Where
+that leaves doubt, or a package speaks of torch without requiring it, the plan says so.
+"""
 
 import functools
 import re

@@ -3,6 +3,29 @@
 Many files of a healthy environment cannot be loaded alone and never are: variants for other
 GPUs, plug-ins, libraries that a sibling opens. So only the files that Python or torch opens
 (the roots) are judged, and each distribution as a whole.
+
+1. Each cause is reported once for a distribution. One that an earlier folder on Python's path
+   hides is left out. The files of an editable or `egg-info` install are sought in its packages.
+2. A missing library is assumed to be opened first if the same distribution ships it, or one that
+   it requires. For an extension, the distribution's Python code must open some library, or another
+   extension must bring this one. A missing symbol is assumed to come from a library that another
+   file loads with this one, or from any sibling if the code says `RTLD_GLOBAL`.
+3. A root that lacks a library or symbol of torch's is an error. Any other fault is an error if the
+   package requires the file (`importance.py`), or if no root loads. Otherwise it is unchecked.
+   So is a required file whose missing library the package's own code opens by name.
+4. Roots whose paths differ only in digits are variants. One that loads is enough; none is a
+   warning.
+5. Beside a CUDA torch, a distribution whose CUDA files all lack their runtime gets a warning. With
+   `--gpu`, kernels for other GPUs are no fault beside a file that has them for this one.
+6. Where paths name several releases of torch, only the files for this one are judged. If there are
+   none, that is an error when the metadata refuses this torch, or when the nearest release's
+   operators do not load; otherwise it is a warning.
+7. A file that is named for an accelerator (`ops_cuda.so`) is optional beside files that are not.
+   Of `ops_cpu.so` and `ops_cuda.so` both must load, unless the Python code that opens them asks
+   torch whether there is a GPU.
+8. A failure that the package catches is a warning. It stays an error if the file was built for
+   another release or ABI, has kernels for the CPU, or has operators that the import goes on to
+   use, and with `--gpu`.
 """
 
 import os

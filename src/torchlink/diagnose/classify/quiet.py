@@ -1,4 +1,7 @@
-"""Faults of a process about which its loader says nothing. A healthy one imports no cause."""
+"""Faults of a process about which its loader says nothing.
+
+Cause modules are imported only when a fault is found, to keep `check` fast.
+"""
 
 from torchlink.base.text import numbers
 from torchlink.diagnose.diagnosis import Diagnosis

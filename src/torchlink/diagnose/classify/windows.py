@@ -1,4 +1,11 @@
-"""Faults of a Windows process in which every DLL and symbol may well be found."""
+"""Faults of a Windows process in which every DLL and symbol may well be found.
+
+- Debug against release: one file imports the debug runtime and the other does not, and C++ names
+  pass between them. Code that uses only torch's C interface may use any runtime.
+- `/MT` against `/MD`: the file imports no C runtime, and holds the static runtime's own strings.
+- An outdated Visual C++ runtime: the copy that is found lacks an import, or `msvcp140.dll` is older
+  than 14.40 and a file that was linked by 14.40 or later uses `std::mutex`.
+"""
 
 from collections.abc import Iterator
 

@@ -1,6 +1,17 @@
 """The release index: which published releases of torch export which symbols.
 
 Nothing is read until it is asked for, and an exact lookup needs no demangler.
+
+Each platform has three files in `data`, whose format is private:
+
+- `PLATFORM.tsv` has one release a line, oldest first.
+- `PLATFORM.symbols` has a symbol, then a letter for each release: its library, or `.` for none.
+  Of several libraries that export it, the most basic counts: `c10`, `torch_cpu`, the CUDA
+  libraries, `torch_python`.
+- `PLATFORM.names` has a demangled name without arguments, then the rows of `.symbols` that have it.
+
+The last two are tables of `table.py`. Sorting by mangled name puts similar symbols together, which
+compresses well and keeps torch's stable C interface in a few neighbouring blocks.
 """
 
 import functools
