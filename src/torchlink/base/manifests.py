@@ -21,7 +21,7 @@ def sha256_of(path: str) -> str:
 def read_manifest(
     path: str, format: str, schema: int, most_bytes: int, parse: Callable[[Any], _Value]
 ) -> _Value | None:
-    """What `parse` makes of its JSON; None if the file is no manifest of this format."""
+    """What `parse` makes of its JSON; None if the file is not a manifest of this format."""
     if not os.path.isfile(path):
         return None
     try:

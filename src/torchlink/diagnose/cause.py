@@ -39,7 +39,7 @@ class Message(NamedTuple):
 def reads(kind: str, *wordings: str, excerpts: Sequence[str] = ()) -> Callable[[_Judge], _Judge]:
     """Make a function the judge of the messages that fit these wordings; see `logs/pattern.py`.
 
-    The wording that tells most comes first. `excerpts` are for pieces and retellings of the
+    The wording that tells most comes first. `excerpts` are for pieces and paraphrases of the
     message, which count only in a short text that holds no whole one.
     """
 

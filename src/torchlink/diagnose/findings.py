@@ -65,7 +65,7 @@ class Report(NamedTuple):
     findings: tuple[Finding, ...] = ()
     targets: tuple[Target, ...] = ()
     notes: tuple[str, ...] = ()
-    """What is no fault: wasted space, or a log's errors that have none of the causes."""
+    """What is not a fault: wasted space, or a log's errors that have none of the causes."""
     differences: tuple[str, ...] = ()
     """Of a log: those between the failing build's commands and the working one's."""
     environment: str | None = None

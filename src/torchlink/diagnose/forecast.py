@@ -104,7 +104,7 @@ def forecast(
 
 def _packages(targets: Sequence[str], python: Python | None, scratch: str) -> list[Distribution]:
     if not targets and not python:
-        raise TorchlinkError("no Python environment found: activate one, or name a wheel")
+        raise TorchlinkError("no Python environment found; activate one, or name a wheel")
     present = [p for p in installed(python.sites if python else ()) if p.name != "torch"]
     found = [] if targets else present
     for number, target in enumerate(targets):

@@ -74,7 +74,7 @@ class Report:
     warnings: tuple[str, ...] = field(default=(), kw_only=True)
     forecast: Forecast | None = field(default=None, kw_only=True)
     notes: tuple[str, ...] = field(default=(), kw_only=True)
-    """On what is no fault, such as NVIDIA's wheels on a machine without a GPU."""
+    """On what is not a fault, such as NVIDIA's wheels on a machine without a GPU."""
 
     @property
     def ok(self) -> bool:

@@ -82,7 +82,7 @@ def read_binary(path: str, machine: str | None = None) -> Binary:
 
 
 def what_else(data: Bytes) -> str:
-    """Why these bytes are no program or shared library."""
+    """Why these bytes are not a program or shared library."""
     start = data[:512]
     if start.startswith(b"version https://git-lfs"):
         return "is a Git LFS pointer, not the file itself; run `git lfs pull`"

@@ -28,7 +28,7 @@ _FOLLOWS_CUDA = (
     "nvrtc-builtins",
 )
 DRIVER = frozenset({"cuda", "nvcuda", "nvidia-ml", "nvml"})
-"""The GPU driver's libraries. A machine without a GPU lacks them, and that is no fault."""
+"""The GPU driver's libraries. A machine without a GPU lacks them, and that is not a fault."""
 
 
 @functools.lru_cache(maxsize=4096)

@@ -40,7 +40,7 @@ def accelerator_named(path: str) -> str | None:
 
 
 def releases_named(paths: Iterable[str]) -> list[ReleaseName]:
-    """The releases among which a package chooses, oldest first. One alone is no choice."""
+    """The releases among which a package chooses, oldest first. One alone is not a choice."""
     named = sorted(set(filter(None, map(release_named, paths))))
     return named if named[1:] else []
 

@@ -54,7 +54,7 @@ class WrongArchitecture(NamedTuple):
 
 
 class UnusableLibrary(NamedTuple):
-    """A file that has the right name and is no library: truncated, text, or a program."""
+    """A file that has the right name and is not a library: truncated, text, or a program."""
 
     path: str
     reason: str

@@ -212,7 +212,7 @@ class WindowsProcess(Process):
                 break
             if module := self._try(path, name, rule, asker, refusals):
                 return module
-            # A DLL for another CPU is passed over; a damaged one ends the search.
+            # A DLL for another CPU is skipped; a damaged one ends the search.
             if isinstance(refusals[-1], UnusableLibrary):
                 faults.append(refusals[-1])
                 return None
@@ -229,7 +229,7 @@ class WindowsProcess(Process):
         return module
 
     def _comes_with_python(self, name: str) -> bool:
-        """Whether a DLL that is not found may lie beside an interpreter that is not at hand."""
+        """Whether a DLL that is not found may lie beside an interpreter that is not available."""
         if self.dll_directories is not None:
             return not self.program and (system.is_python(name) or system.is_redistributable(name))
         return system.is_python(name) and not (self.program and self._windows_folder())

@@ -136,7 +136,7 @@ def _garbled() -> dict[str, str]:
 def _from_repr(line: str) -> str:
     """The output of a command, where Python printed it as `bytes` or as a quoted string.
 
-    A Windows path may have `\\n` in it too, but then its other backslashes are no escapes.
+    A Windows path may have `\\n` in it too, but then its other backslashes are not escapes.
     """
     if "\\n" not in line or not _ESCAPED_BREAK.search(line):
         return line

@@ -94,14 +94,14 @@ class Clues(NamedTuple):
     musl: bool = False
     android: bool = False
     retold: bool = False
-    """The text has no whole message, and was read as a piece or a retelling of one."""
+    """The text has no whole message, and was read as a piece or a paraphrase of one."""
     commands: tuple[Command, ...] = ()
     driver: Driver = Driver()
     setup: PythonSetup = PythonSetup()
 
     @property
     def frozen(self) -> bool:
-        """The program is Python that PyInstaller or its kin packed."""
+        """The program is Python that PyInstaller or a similar tool packed."""
         return self.tool in FREEZERS
 
 

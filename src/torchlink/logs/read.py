@@ -74,7 +74,7 @@ def read_clean(text: str, levels: Levels, known: Wordings) -> Log:
 
 
 def read_excerpt(log: Log, known: Wordings) -> Log:
-    """Read a short text again, for pieces and retellings of messages."""
+    """Read a short text again, for pieces and paraphrases of messages."""
     return _read(log.excerpt, known.excerpts, log.clues._replace(retold=True), log.levels)
 
 

@@ -85,7 +85,7 @@ class Requirement(NamedTuple):
     marker: str
 
     def applies(self, machine: Machine, extra: str = "") -> bool:
-        """Whether an installer on that machine heeds it."""
+        """Whether an installer on that machine applies it."""
         if not self.marker:
             return True
         from packaging.markers import Marker

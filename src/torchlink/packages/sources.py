@@ -79,7 +79,7 @@ def _direct_url(package: Distribution) -> dict[str, Any]:
             return {}
     except (ValueError, KeyError, TypeError):
         return {}
-    # ssh needs its user, which is no secret, and a path may have an `@`.
+    # ssh needs its user, which is not a secret, and a path may have an `@`.
     public = re.match(r"file:|ssh://[\w.-]+@[^@]*$", url)
     return {**origin, "url": url if public else without_credentials(url, "")}
 

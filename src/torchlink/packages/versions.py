@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @functools.lru_cache(maxsize=1024)
 def parse_version(text: str | None) -> "Version | None":
-    """None for text that is no version."""
+    """None for text that is not a version."""
     from packaging.version import InvalidVersion, Version
 
     try:

@@ -88,8 +88,8 @@ class _Edits:
         alone = stage(self._path, self._request._replace(after=(), library_path="")).context
         for asker in alone.load.closure if alone.load else ():
             for name, found in () if names.is_torch(asker.path) else asker.dependencies.items():
-                stranger = found and not found.is_nearby_copy and not torch.owns(found.path)
-                if stranger and names.stem(name) in torch.libraries:
+                is_foreign = found and not found.is_nearby_copy and not torch.owns(found.path)
+                if is_foreign and names.stem(name) in torch.libraries:
                     self._reach(name, asker.path, None)
                     self._run_paths = [e for e in self._run_paths if not self._is_stale(e)]
 

@@ -90,7 +90,7 @@ def _ordinary(chosen: Chosen, planner: Planner) -> Iterator[str]:
 
 
 def _held(chosen: Chosen, changed: Sequence[OnIndex], planner: Planner) -> Iterator[str]:
-    """An installer heeds only what it is asked to install, and would break what stays."""
+    """An installer considers only what it is asked to install, and would break what stays."""
     packages = planner.packages
     replaced = {name: c for name, c in chosen.items() if not isinstance(c, Installed)}
     needs = [*planner.wanted.needs, *(n for c in changed for n in packages.needs_of(c))]

@@ -93,7 +93,7 @@ def compile_again(context: Context, recipe: rebuild.Recipe) -> tuple[str, ...]:
 
 
 def conda_install(context: Context, *arguments: str) -> tuple[str, ...]:
-    """`conda install`, or that of mamba or micromamba where only they are at hand."""
+    """`conda install`, or that of mamba or micromamba where only they are available."""
     environment, python = context.environment, environment_of(context)
     tools = (
         ["conda"]

@@ -42,23 +42,23 @@ CAUSE = Cause("duplicate-libtorch", rank=20, group="Libraries").with_manual(
 @CAUSE.diagnosis()
 def two_installs(
     context: Context,
-    strangers: Sequence[Module],
+    foreign: Sequence[Module],
     twice: Sequence[Module],
     broken: Sequence[MissingSymbol],
 ) -> Text:
-    """`strangers` come from another install, some are loaded `twice`, and symbols are `broken`."""
-    torch, first = context.torch, strangers[0]
+    """`foreign` come from another install, some are loaded `twice`, and symbols are `broken`."""
+    torch, first = context.torch, foreign[0]
     assert torch
     other = torch_owning(first.path, context.environment)
-    files = listed([file_name(module.path) for module in strangers])
+    files = listed([file_name(module.path) for module in foreign])
     source = f"from {os.path.dirname(first.path)}, found by {first.rule}"
-    notes = [f"{files} {'come' if strangers[1:] else 'comes'} {source}"]
+    notes = [f"{files} {'come' if foreign[1:] else 'comes'} {source}"]
     notes.append(f"the rest of the process expects those in {torch.lib_dir}")
     if twice:
         notes.append(f"{file_name(twice[0].path)} is loaded twice, and registers everything twice")
     if broken:
         notes.append(f"so {file_name(broken[0].needed_by or '')} lacks {shorten(broken[0].name)}")
-    extra = [file_name(m.path) for m in strangers if names.stem(m.path) not in torch.libraries]
+    extra = [file_name(m.path) for m in foreign if names.stem(m.path) not in torch.libraries]
     if extra:
         notes.append(f"{torch.label} has no {listed(extra)} of its own")
     second = other.label if other.version else f"the one in {other.root}"
@@ -66,15 +66,15 @@ def two_installs(
     return Text(headline, notes, _one_torch(context, first, repairable=not extra))
 
 
-def _one_torch(context: Context, stranger: Module, repairable: bool) -> list[Cure | str]:
-    folder = os.path.dirname(stranger.path)
-    if stranger.rule.endswith(("_PATH", "PRELOAD")) or stranger.rule == "PATH":
-        return [take_out(folder, stranger.rule, "; give the programs that need it a run path")]
-    asker = stranger.loaded_by
+def _one_torch(context: Context, module: Module, repairable: bool) -> list[Cure | str]:
+    folder = os.path.dirname(module.path)
+    if module.rule.endswith(("_PATH", "PRELOAD")) or module.rule == "PATH":
+        return [take_out(folder, module.rule, "; give the programs that need it a run path")]
+    asker = module.loaded_by
     while asker and names.is_torch(asker.path):
         asker = asker.loaded_by
     if not asker:
-        return [f"do not open {stranger.path}: `torchlink.load` opens a plug-in with one torch"]
+        return [f"do not open {module.path}: `torchlink.load` opens a plug-in with one torch"]
     if any(is_slim(module.binary) for module in context.modules if names.is_torch(module.path)):
         return [f"call `torchlink.load` on {asker.path} before anything else opens it"]
     build = relink(context, f"build {context.name(asker.path)} against {context.torch_label}: ")

@@ -26,7 +26,7 @@ _SYSTEMS = Value("\"$(/sbin/ldconfig -p | awk '/libstdc[+][+].so.6 /{print $NF; 
 
 @CAUSE.diagnosis()
 def from_symbols(context: Context, missing: Symbols | Version) -> Text:
-    """Often a newer copy is at hand, and an older one is found first."""
+    """Often a newer copy is available, and an older one is found first."""
     library, notes = missing.library, [missing.note]
     if module := context.module(library):
         notes.append(f"the copy that is loaded is {library}, found by {module.rule}")

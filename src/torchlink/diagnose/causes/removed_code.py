@@ -20,7 +20,7 @@ CAUSE = Cause("removed-code", rank=15, group="Operators").with_manual(
     summary="a slim library lacks what was asked of it",
     why="""`bundle --slim`, `shrink --slim` and `static --from-shared` keep only the code that the
     program and its declared models need. Removed code names itself when it is called. A slim
-    library that a plug-in has brought into a process also stands in the way of `import torch`.""",
+    library that a plug-in has brought into a process also breaks `import torch`.""",
     cures=(
         "Make it again with `--model FILE` for each model that runs, or with `--keep NAME`. For "
         "`shrink`, add a `--run` that uses the code.",

@@ -83,7 +83,7 @@ def _own_library(context: Context, said: Symptom) -> Answer:
 
 @CAUSE.diagnosis(*_RIVALS)
 def _own_words(context: Context, said: Symptom) -> Text:
-    notes = [said.note, "the reason may stand higher in the whole traceback"]
+    notes = [said.note, "the reason may be earlier in the whole traceback"]
     headline = "a package's library failed to load, and the package hid the reason"
     cures = fitting_build(context._replace(in_python=True)) if name_in_log(context) else []
     return Text(headline, notes, cures[:1] or [_show(context, None)])

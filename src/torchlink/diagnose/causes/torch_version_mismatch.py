@@ -32,7 +32,7 @@ CAUSE = Cause("torch-version-mismatch", rank=70, group="Symbols").with_manual(
         "Install the build of the package that was made for your torch.",
         "Or rebuild it from its true source, with `--no-build-isolation` and without the "
         "installer's cache. The finding has the whole command: on PyPI, some packages' names "
-        "are a stranger's.",
+        "belong to unrelated projects.",
         "Or install the torch that it was built for. `torchlink check --json FILE` lists the "
         "releases that fit.",
     ),

@@ -96,7 +96,7 @@ class Collections(NamedTuple):
         if not torch:
             where = f" in {python.prefix}" if python else ""
             raise TorchlinkError(
-                f"no torch found{where}: activate the environment that has it, or pass --torch PATH"
+                f"no torch found{where}; activate the environment that has it, or pass --torch PATH"
             )
         root = self.request.environment.root
         own = [package for package in installed(sites, root) if package.name != "torch"]

@@ -16,7 +16,7 @@ GPUs, plug-ins, libraries that a sibling opens. So only the files that Python or
 4. Roots whose paths differ only in digits are variants. One that loads is enough; none is a
    warning.
 5. Beside a CUDA torch, a distribution whose CUDA files all lack their runtime gets a warning. With
-   `--gpu`, kernels for other GPUs are no fault beside a file that has them for this one.
+   `--gpu`, kernels for other GPUs are not a fault beside a file that has them for this one.
 6. Where paths name several releases of torch, only the files for this one are judged. If there are
    none, that is an error when the metadata refuses this torch, or when the nearest release's
    operators do not load; otherwise it is a warning.
@@ -159,7 +159,7 @@ class Scan:
         return outcomes
 
     def _without_other_gpus(self, outcomes: list[_Outcome]) -> list[_Outcome]:
-        """Kernels for other GPUs are no fault beside a file that serves the one of `--gpu`."""
+        """Kernels for other GPUs are not a fault beside a file that serves the one of `--gpu`."""
         if not self._base.gpu or all(outcome.loads for outcome in outcomes):
             return outcomes
         from torchlink.formats.cuda.fatbin import gpu_code
@@ -301,7 +301,7 @@ def _unserved(
 ) -> list[Diagnosis]:
     """No file is for this torch. The `diagnoses` are of those that come nearest.
 
-    Some packages then do without, or take the nearest: for those it is no error.
+    Some packages then do without, or take the nearest: for those it is not an error.
     """
     assert context.root
     from torchlink.diagnose.causes.torch_version_mismatch import no_file_for_release
@@ -364,7 +364,7 @@ def _lacked_by_all(outcomes: list[_Outcome]) -> list[Diagnosis]:
 
 
 def _of_it(found: Diagnosis) -> str:
-    """The headline, for a list that stands under the file's name."""
+    """The headline, for a list that appears under the file's name."""
     return found._replace(context=found.context._replace(target_is_it=True)).text().headline
 
 

@@ -46,7 +46,7 @@ def with_packing(
 def without_requirements(
     wheel: Wheel, scanned: list[Checked], sites: Sequence[str]
 ) -> list[Checked]:
-    """A missing library is no error if it may come with a package that an installer would add."""
+    """A missing library is not an error if a package that an installer would add may bring it."""
     installed = {"torch", *(package.name for package in distributions(sites))}
     wanted = (need.name for need in wheel.package.requirements if need.applies(wheel.machine))
     absent = listed([name for name in dict.fromkeys(wanted) if name not in installed])

@@ -26,22 +26,22 @@ def two_torches(context: Context, facts: list[LoadFact]) -> tuple[list[Diagnosis
     """`duplicate-libtorch`, and the facts that it does not account for."""
     torch = context.torch
     modules = [m for m in context.modules if names.is_torch(m.path) and not m.is_nearby_copy]
-    strangers = [module for module in modules if torch and not _belongs(module.path, torch)]
-    if not torch or not strangers:
+    foreign = [module for module in modules if torch and not _belongs(module.path, torch)]
+    if not torch or not foreign:
         return [], facts
     from torchlink.diagnose.causes.duplicate_libtorch import two_installs
 
     stems = [names.stem(module.path) for module in modules]
-    twice = [m for m in strangers if stems.count(names.stem(m.path)) > 1]
+    twice = [m for m in foreign if stems.count(names.stem(m.path)) > 1]
     broken = [
         f for f in facts if isinstance(f, MissingSymbol) and names.comes_with_torch(f.needed_by)
     ]
     if not (twice or broken or context.imports_torch or _namesakes_differ(modules, context)):
         return [], facts  # one torch, whose files lie in several folders
-    found = two_installs(context, strangers, twice, broken)
-    asker = strangers[0].loaded_by
-    found = found.about(strangers[0].path, [asker.path] if asker else [])
-    copies = (_same_bytes(m.path, torch.libraries.get(names.stem(m.path))) for m in strangers)
+    found = two_installs(context, foreign, twice, broken)
+    asker = foreign[0].loaded_by
+    found = found.about(foreign[0].path, [asker.path] if asker else [])
+    copies = (_same_bytes(m.path, torch.libraries.get(names.stem(m.path))) for m in foreign)
     if not twice and not broken and all(copies):
         note = "the copies are identical, so this works until one of them is upgraded"
         found = found.noting(note).warning_if()

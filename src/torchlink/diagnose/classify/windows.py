@@ -25,7 +25,7 @@ _CONSTEXPR_MUTEX = (14, 40)
 
 
 def other_python_dll(context: Context) -> list[Diagnosis]:
-    """With no interpreter at hand, torch's own Python DLL tells which Python it will be."""
+    """With no interpreter available, torch's own Python DLL tells which Python it will be."""
     bindings = context.torch.binary("torch_python") if context.torch else None
     if not context.root or not bindings or not context.imports_torch:
         return []

@@ -42,7 +42,7 @@ class Context(NamedTuple):
     gpu: int | None = None
     log: "Log | None" = None
     target_is_it: bool = False
-    """Whether the text will stand under the target's name, and so calls the target `it`."""
+    """Whether the text will appear under the target's name, and so calls the target `it`."""
 
     @property
     def clues(self) -> "Clues":

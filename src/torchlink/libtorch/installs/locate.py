@@ -37,7 +37,7 @@ def require_torch(named: str | None, environment: Environment) -> Install:
     install = torch_at(named, environment) if named else active_torch(environment)
     if not install:
         raise TorchlinkError(
-            "no torch found: activate the environment that has it, or pass --torch PATH"
+            "no torch found; activate the environment that has it, or pass --torch PATH"
         )
     return install
 

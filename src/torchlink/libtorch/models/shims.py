@@ -10,7 +10,7 @@ _OVERLOAD = re.compile(
     r"|(?:src_|value_|two_|low_|dtype_)?out|low_dtype|low|dtype|dim|quantized)$"
 )
 _REVISION = re.compile(r"(?<!_mm)_v\d+$")
-"""A shim's second form. `_scaled_mm_v2` and its kin are operators in their own right."""
+"""A shim's second form. `_scaled_mm_v2` and the like are operators in their own right."""
 _NOT_OPERATORS = re.compile(
     r"caching_allocator_|guard_set|get_|set_arg|create_|delete_|run_|dispatch_|malloc|free|memcpy"
     r"|copy_buffer|start_encoding"
@@ -58,7 +58,7 @@ _WITHOUT_DEVICE = re.compile(
 
 
 def operators(symbols: Iterable[str]) -> set[str]:
-    """The operators that these imported names call. Other names are passed over."""
+    """The operators that these imported names call. Other names are skipped."""
     return {operator for symbol in symbols for operator in _behind(symbol).split()}
 
 

@@ -1,4 +1,4 @@
-"""Pieces and retellings of messages, as in the title of a bug report.
+"""Pieces and paraphrases of messages, as in the title of a bug report.
 
 A build that works prints many of these words too, so they count only in a short text that has no
 whole message in it and no sign of success.

@@ -125,7 +125,7 @@ def _find(env: str | None, torch: str | None, environment: Environment) -> Pytho
         raise FileError(env, "is not a Python environment; name one, or a file to repair")
     if not python or not python.executable:
         raise TorchlinkError(
-            "no Python environment that can be run was found: activate one, or name its folder"
+            "no Python environment that can be run was found; activate one, or name its folder"
         )
     own = locate.torch_in(python)
     if own and own.platform != environment.platform:

@@ -10,7 +10,7 @@ _CLAUSE = re.compile(r"(\^|~=?|[<>!=]=|[<>=]|)\s*v?([\w.*+!-]+)")
 
 
 def from_poetry(text: str) -> list[SpecifierSet]:
-    """One specifier for each alternative. Raises `ValueError` for text that is no range."""
+    """One specifier for each alternative. Raises `ValueError` for text that is not a range."""
     return [_specifier(_poetry(*clause) for clause in part) for part in _alternatives(text)]
 
 

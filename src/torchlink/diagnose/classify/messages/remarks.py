@@ -3,7 +3,7 @@
 from torchlink.diagnose.cause import Context, Message, Symptom, reads
 from torchlink.logs.wordings.any_language import DLERROR, SEGMENT, WORDS
 
-NOT_LINKING = "is no fault of linking or loading"
+NOT_LINKING = "is not a link or load error"
 LOOK_ALIKES = ("memory", "tensors", "model-file", "driver", "no-kernel")
 """A text that has one of these is understood, and is not read again for pieces of messages."""
 

@@ -12,7 +12,7 @@ from torchlink.packages.python import Python
 
 
 def start_python(process: Process, python: Python | None) -> Load:
-    """Start the interpreter, or an unknown one where its files are not at hand.
+    """Start the interpreter, or an unknown one where its files are not available.
 
     Apple's `/usr/bin/python3` and pyenv's shims only launch another program.
     """

@@ -11,7 +11,7 @@ from torchlink.packages.python import Python, names_in, text_of
 
 
 def start_python(process: Process, python: Python | None) -> Load:
-    """Start an environment's interpreter, or an unknown one where its files are not at hand."""
+    """Start an environment's interpreter, or an unknown one where its files are not available."""
     if process.platform == "windows":
         from torchlink.libtorch.installs.importing import windows as importing_windows
 

@@ -15,7 +15,7 @@ _OPENS_DLLS = re.compile(r"add_dll_directory|AddDllDirectory|\b(?:Win|C)DLL\b|Lo
 
 
 def start_python(process: Process, python: Python | None) -> Load:
-    """Start the interpreter, or an unknown one where its files are not at hand.
+    """Start the interpreter, or an unknown one where its files are not available.
 
     A virtual environment's `python.exe` only launches that of the base installation.
     """

@@ -80,7 +80,7 @@ def missing_at_first_use(process: Process, gpu_in_use: bool) -> list[LoadFact]:
     loaded = {names.stem(module.path) for module in process.modules}
     for module in process.modules:
         for name in opened_by_name(module.binary):
-            # One that is at hand is opened only where a package that it needs may be gone.
+            # One that is available is opened only where a package that it needs may be gone.
             needs = ONLY_NEEDED_BY.get(names.stem(name))
             at_risk = needs and needs not in loaded and gpu_in_use
             beside = os.path.exists(f"{os.path.dirname(module.path)}/{name}")
