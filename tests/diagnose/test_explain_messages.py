@@ -142,7 +142,7 @@ def test_cause(code, log):
 def test_look_alike(log):
     report = explain(log)
     assert not report.findings
-    assert "no fault of linking" in report.notes[0]
+    assert "not a link or load error" in report.notes[0]
 
 
 @pytest.mark.parametrize("log", HEALTHY)
