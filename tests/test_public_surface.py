@@ -52,7 +52,7 @@ OPTIONS = {
     "bundle": "-o --output --torch --device --model --run --slim --keep"
     " --glibc --include --blas --cpu --why --gpu --without --debug-symbols",
     "static": "-o --output --model --op --ops --torchgen --torch"
-    " --from-shared --blas --cpu --keep --why --run --glibc",
+    " --from-shared --blas --cpu --keep --why --run --glibc --export --link --cmake",
     "shrink": "-o --output --device --gpu --without --keep --run --slim --blas --cpu"
     " --why --glibc --debug-symbols",
 }

@@ -14,7 +14,7 @@ import pytest
 import torch
 from onnx import TensorProto, helper
 
-from tests.support import native, ort, projects, resizes
+from tests.support import mkl, native, ort, projects, resizes
 from torchlink.base.environment import Environment
 from torchlink.build.ort_operator import obstacle
 from torchlink.libtorch.installs.locate import torch_at
@@ -138,17 +138,34 @@ def run(model, feeds, *plugins):
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
 
 
-@pytest.mark.parametrize("order", ["before", "after", "never"])
-def test_results_are_torch_s_whenever_torch_is_imported(plugin, helpers, tmp_path, order):
+def run_cases(plugin, helpers, folder, order):
+    """Returns how many shared libtorches the process had."""
     cases = []
     for operator, inputs, attributes, in_torch in CASES:
         results = in_torch(*(torch.from_numpy(x) for x in inputs if x is not None))
         expected = [x.numpy() for x in ([results] if torch.is_tensor(results) else results)]
         model, feeds = single_node(helpers, operator, inputs, attributes, expected)
         cases.append((model.SerializeToString(), feeds, expected))
-    (tmp_path / "cases.pickle").write_bytes(pickle.dumps(cases))
-    result = native.run(sys.executable, "-c", RUN_CASES, plugin, order, cwd=tmp_path, ok=True)
-    assert result.stdout == "1\n"
+    (folder / "cases.pickle").write_bytes(pickle.dumps(cases))
+    result = native.run(sys.executable, "-c", RUN_CASES, plugin, order, cwd=folder, ok=True)
+    return int(result.stdout)
+
+
+@pytest.mark.parametrize("order", ["before", "after", "never"])
+def test_results_are_torch_s_whenever_torch_is_imported(plugin, helpers, tmp_path, order):
+    assert run_cases(plugin, helpers, tmp_path, order) == 1
+
+
+@pytest.mark.big
+def test_a_plugin_with_a_private_libtorch(helpers, tmp_path):
+    settings = {"env": {"MKLROOT": mkl.mklroot()}, "settings": ["-DSTATIC_TORCH=ON"]}
+    private = ort.build_plugin(tmp_path / "op", *(case[0] for case in CASES), **settings)
+    for order, shared in (("before", 1), ("after", 1), ("never", 0)):
+        assert run_cases(private, helpers, tmp_path, order) == shared
+    projects.ctest(private.parent)
+    exports = native.run("nm", "-D", "--defined-only", "-j", private, ok=True).stdout
+    assert exports.split() == ["RegisterCustomOps"]
+    assert native.codes(private) == native.codes(private, "--after", "torch") == []
 
 
 def test_the_project_s_own_test_passes(plugin):

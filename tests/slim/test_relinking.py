@@ -139,7 +139,8 @@ def test_cmake(torch, expected, made, tmp_path, lines):
     assert "libtorch_cpu.so" not in projects.needed(build / "app")
 
 
-def test_cmake_with_special_characters_in_paths(torch, expected, tmp_path):
+@pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja"])
+def test_cmake_with_special_characters_in_paths(torch, expected, tmp_path, generator):
     (folder := tmp_path / "project").mkdir()
     (folder / "main.cpp").write_text(small_torch.PROGRAM)
     (folder / "CMakeLists.txt").write_text(
@@ -148,11 +149,13 @@ def test_cmake_with_special_characters_in_paths(torch, expected, tmp_path):
     )
     package = native.torchlink("flags", "--cmake-dir", ok=True).stdout.strip()
     options = (f"-Dtorchlink_DIR={package}", f"-Dtorchlink_TORCH={torch}")
-    refused = native.run("cmake", "-S", folder, "-B", tmp_path / "a$b", *options)
-    assert "the link command cannot name" in refused.stderr
     (compiler := tmp_path / "it's/c++").parent.mkdir()
     compiler.symlink_to(native.tool("c++"))
-    build = projects.build(folder, *options, f"-DCMAKE_CXX_COMPILER={compiler}")
+    build = tmp_path / "a$b c"
+    options += (f"-DCMAKE_CXX_COMPILER={compiler}", "-G", generator)
+    native.run("cmake", "-S", folder, "-B", build, *options, ok=True)
+    native.run("cmake", "--build", build, ok=True)
+    assert (build / "app-libtorch/link.rsp").exists()
     assert native.run(build / "app", ok=True).stdout == expected
 
 

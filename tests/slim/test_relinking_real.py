@@ -68,11 +68,6 @@ def test_it_runs_alone_in_an_empty_root(made, tmp_path):
     assert inside.stdout == native.run(made / "shared", tmp_path / "model.pt", env=oldest).stdout
 
 
-def test_a_compiled_package_is_refused_with_the_reason(made):
-    arguments = ("main.o", "--from-shared", "--model", models.model("small", "aoti"), "-o", "other")
-    assert "bundle --slim --blas" in native.refusal("static", *arguments, cwd=made)
-
-
 def test_an_unknown_operator_is_refused(made):
     arguments = ("main.o", "--from-shared", "--op", "aten::gelo", "-o", "other")
     assert "aten::gelu" in native.refusal("static", *arguments, cwd=made)
@@ -106,6 +101,15 @@ def test_a_program_without_torchscript_starts_and_has_none(tmp_path):
 @pytest.mark.big
 def test_the_project_of_new_app_builds_with_one_option(tmp_path):
     native.torchlink("new", "app", tmp_path / "app", ok=True)
-    build = projects.build(tmp_path / "app", "-DSTATIC_TORCH=ON", env={"MKLROOT": mkl.mklroot()})
+    compiled = models.model("small", "aoti")  # it calls an operator through the proxy executor
+    options = ("-DSTATIC_TORCH=ON", f"-DSTATIC_MODELS={compiled}")
+    build = projects.build(tmp_path / "app", *options, env={"MKLROOT": mkl.mklroot()})
     projects.ctest(build)
     assert "libtorch_cpu.so" not in projects.needed(build / "app")
+    main = next(build.rglob("main.cpp.o"))
+    native.run("c++", main, *native.torch_flags(), "-o", tmp_path / "shared", ok=True)
+    arguments = (compiled, *map(str, models.SHAPES["small"]))
+    expected = native.run(tmp_path / "shared", *arguments, ok=True).stdout
+    result = native.run(build / "app", *arguments, env={"LD_DEBUG": "libs"}, ok=True)
+    assert result.stdout == expected
+    assert "libtorch_cpu.so" not in result.stderr

@@ -13,8 +13,8 @@ def include_dir():
     return next(prefix().rglob("onnxruntime_c_api.h")).parent
 
 
-def build_plugin(folder, *operators, env=None):
+def build_plugin(folder, *operators, env=None, settings=()):
     """Write and build a `new ort-op` project in `folder`. Returns the plug-in."""
     options = [word for operator in operators for word in ("--op", operator)]
     native.torchlink("new", "ort-op", folder, *options, "--onnxruntime", prefix(), env=env, ok=True)
-    return next(projects.build(folder, env=env).glob("*.so"))
+    return next(projects.build(folder, *settings, env=env).glob("*.so"))

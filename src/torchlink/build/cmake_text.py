@@ -70,7 +70,8 @@ def _linking(recipe: Recipe) -> tuple[list[str], list[str]]:
         options = [*(f"/WHOLEARCHIVE:{os.path.basename(p)}" for p in whole), *recipe.link_options]
         return list(recipe.libraries), [f"LINKER:{option}" for option in options]
     if "-Xlinker" in link_words(recipe):
-        raise FileError(recipe.library_dirs[0], "CMake cannot link from a path that has a comma")
+        path = (*recipe.library_dirs, *recipe.link_options)[0]
+        raise FileError(path, "CMake cannot link from a path that has a comma")
     if recipe.platform == "macos":
         others = [path for path in recipe.libraries if path not in whole]
         return [*others, *recipe.link_options], [f"LINKER:-force_load,{path}" for path in whole]
@@ -79,7 +80,9 @@ def _linking(recipe: Recipe) -> tuple[list[str], list[str]]:
     # One word, because CMake moves a shared library away from the options around it.
     keep = ("-Wl,--push-state,--no-as-needed", *map(link_name, recipe.libraries), "--pop-state")
     indirect = [f"LINKER:-rpath-link,{folder}" for folder in recipe.indirect_dirs]
-    return [",".join(keep), *recipe.libraries, *recipe.link_options], indirect
+    # Before CMake's policy CMP0099, link directories do not pass through a private dependency.
+    search = [f'-L"{folder}"' for folder in recipe.library_dirs if set(folder).isdisjoint('"$`\\')]
+    return [*search, ",".join(keep), *recipe.libraries, *recipe.link_options], indirect
 
 
 def _dlls(install: Install, recipe: Recipe) -> list[str]:

@@ -2,9 +2,12 @@
 
 import argparse
 import os
+import sys
+from collections.abc import Callable
 
 from torchlink.base.environment import Environment
-from torchlink.base.text import count, shell_join
+from torchlink.base.errors import TorchlinkError
+from torchlink.base.text import count, printable, shell_join
 from torchlink.cli import shipping
 from torchlink.cli.options import add_models, add_path, add_torch
 from torchlink.cli.terminal import progress_bar, say
@@ -15,7 +18,9 @@ EXAMPLES = """\
   torchlink static --torch libtorch --model m.pt -o link  a static libtorch, for one model
   torchlink static main.o --from-shared --model m.pt -o link
                                                           a static libtorch, made from a wheel
-  c++ main.o @link/link.rsp                               then link"""
+  c++ main.o @link/link.rsp                               then link
+  torchlink static --from-shared -o link --link c++ -shared plugin.o -o plugin.so
+                                                          a plug-in with a private libtorch"""
 
 _MOST_SHOWN = 40
 
@@ -47,6 +52,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the `torchgen` of your torch's release, or `none`; default: the one beside it",
     )
     add_torch(parser)
+    shipping.add_list(parser, "--export", "NAME", "with --from-shared: export just these symbols")
+    parser.add_argument(
+        "--link",
+        nargs=argparse.REMAINDER,
+        metavar="COMMAND",
+        help="with --from-shared, and last: run this link command, with a static libtorch in "
+        "place of the shared one; with -shared, the library's libtorch is private",
+    )
+    parser.add_argument("--cmake", action="store_true", help=argparse.SUPPRESS)
     shipping.add_options(
         parser,
         "the linked program",
@@ -58,16 +72,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, environment: Environment) -> int:
     """Write the folder, and say what is kept and how to link it."""
+    from torchlink.build.static.cmake_words import for_cmake
+
+    reworded = for_cmake if options.cmake else str
+    try:
+        _run(options, environment, reworded)
+    except TorchlinkError as error:
+        raise TorchlinkError(reworded(str(error))) from error
+    return 0
+
+
+def _run(
+    options: argparse.Namespace, environment: Environment, reworded: Callable[[str], str]
+) -> None:
     from torchlink.build.static import wanted
     from torchlink.build.static.link_files import CMAKE, REASONS, RESPONSE, TARGET
+    from torchlink.ship.collect.objects import Objects
     from torchlink.ship.commands.static import make
     from torchlink.ship.options import read_options
 
+    if options.link == []:
+        raise TorchlinkError("`--link` takes a whole link command, with its `-o FILE`")
     operators = [*map(wanted.operator_named, options.op)]
     operators += [name for path in options.ops for name in wanted.read_list(path)]
     chosen, folder = read_options(vars(options), "--from-shared"), options.output
     with progress_bar() as progress:
         made = make(options.archives, operators, options.torchgen, chosen, environment, progress)
+    made.run_link_command(lambda line: print(printable(line), file=sys.stderr))
     plan, kept = made.plan, made.plan.kept_members
     for line in kept[:_MOST_SHOWN]:
         say(line)
@@ -84,11 +115,13 @@ def run(options: argparse.Namespace, environment: Environment) -> int:
     if plan.generated_operators:
         say(f"generated the registration of {count(plan.generated_operators, 'operator')}")
     if made.size:
-        start = f"the linked program is {shipping.size_text(made.size).strip()}"
+        linked = plan.noun if isinstance(plan, Objects) else "program"
+        start = f"the linked {linked} is {shipping.size_text(made.size).strip()}"
         say(shipping.summary(start, plan.glibc, plan.glibcxx, len(plan.runs)))
     for note in plan.notes:
-        say(f"  {'warning' if note in plan.warnings else 'note'}: {note}")
+        say(f"  {'warning' if note in plan.warnings else 'note'}: {reworded(note)}")
+    if chosen.link:
+        return
     command = [*linker, "@" + os.path.join(folder, RESPONSE)]
     say(f"  help: link with: {shell_join(command, environment.platform)}")
     say(f"  help: or, in CMake, include `{os.path.join(folder, CMAKE)}` and link `{TARGET}`")
-    return 0

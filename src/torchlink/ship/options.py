@@ -27,6 +27,10 @@ class Options(NamedTuple):
     blas: str | None = None
     cpu: str | None = None
     debug_symbols: str | None = None
+    link: tuple[str, ...] = ()
+    export: tuple[str, ...] = ()
+    cmake: bool = False
+    """Whether `torchlink_link_static` is the caller, so that messages use its keywords."""
 
 
 def read_options(given: Mapping[str, Any], switch: str = "--slim") -> Options:
@@ -40,7 +44,7 @@ def read_options(given: Mapping[str, Any], switch: str = "--slim") -> Options:
     options = Options(**values)
     if options.device not in (None, "cpu", "cuda"):
         raise TorchlinkError(f"`{options.device}` is no device; choose cpu or cuda")
-    for name in () if options.slim else ("blas", "cpu", "why", "debug_symbols"):
+    for name in () if options.slim else ("blas", "cpu", "why", "debug_symbols", "link", "export"):
         if values.get(name):
             raise TorchlinkError(f"`--{name.replace('_', '-')}` works only with `{switch}`")
     return options if options.glibc is None else options._replace(glibc=_glibc(options.glibc))

@@ -23,53 +23,120 @@ function(torchlink_copy_dlls target)
   endif()
 endfunction()
 
-# Links a program with a static libtorch, in place of torchlink::app. Before each link,
-# `torchlink static --from-shared` makes it from the program's objects, with just what they need.
+# Links a static libtorch into a program, or a private one into a shared library or module.
 #
-#   torchlink_link_static(app [MODELS file...] [ARCHIVES target-or-file...] [OPTIONS word...])
+#   torchlink_link_static(target [MODELS file...] [EXPORTS name...]
+#                         [ARCHIVES target-or-file...] [OPTIONS word...])
+#
+# `torchlink static --from-shared` becomes the target's linker launcher. So it gets the link command
+# as CMake has worked it out, with every object and library, and no other target is changed.
 function(torchlink_link_static target)
-  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "MODELS;ARCHIVES;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "MODELS;EXPORTS;ARCHIVES;OPTIONS")
   if(given_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "torchlink_link_static: unknown arguments: ${given_UNPARSED_ARGUMENTS}")
   endif()
-  set(arguments "")
-  foreach(model IN LISTS given_MODELS)
-    get_filename_component(model "${model}" ABSOLUTE)
-    list(APPEND arguments "--model=${model}")
-    set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${model}")
-  endforeach()
-  set(archives "")
-  foreach(archive IN LISTS given_ARCHIVES)
-    if(TARGET "${archive}")
-      add_dependencies(${target} ${archive})
-      set(archive "$<TARGET_FILE:${archive}>")
-    else()
-      get_filename_component(archive "${archive}" ABSOLUTE)
-    endif()
-    list(APPEND archives "${archive}")
-    set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${archive}")
-  endforeach()
-  torchlink_use_headers(${target})
+  get_target_property(type ${target} TYPE)
+  if(NOT type MATCHES "^(EXECUTABLE|SHARED_LIBRARY|MODULE_LIBRARY)$")
+    message(FATAL_ERROR "torchlink_link_static: ${target} is never linked; "
+      "name the program, shared library or module that uses it")
+  elseif(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_GENERATOR MATCHES "Ninja|Makefiles")
+    message(FATAL_ERROR "torchlink_link_static works on x86-64 Linux, with Ninja or Makefiles")
+  endif()
+  get_property(is_repeated TARGET ${target} PROPERTY _torchlink_launcher SET)
+  if(is_repeated)
+    message(FATAL_ERROR "torchlink_link_static: call it once for ${target}")
+  endif()
 
   # Unlike `flags`, this needs torchlink's own dependencies, and so its own command.
   find_program(torchlink_COMMAND torchlink REQUIRED
     HINTS "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../../../../../../bin")
   get_property(torch GLOBAL PROPERTY _torchlink_torch)
-  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}-libtorch")
-  if(folder MATCHES "[$`\"]")
-    message(FATAL_ERROR "torchlink_link_static: the link command cannot name ${folder}; "
-      "build in a folder whose path has no $, ` or \"")
+  set(launcher "${torchlink_COMMAND}" static --from-shared --cmake "--torch=${torch}"
+    "--output=${CMAKE_CURRENT_BINARY_DIR}/${target}-libtorch")
+  if(CMAKE_CXX_COMPILER)
+    string(REPLACE "'" "'\\''" compiler "${CMAKE_CXX_COMPILER}")
+    list(PREPEND launcher "${CMAKE_COMMAND}" -E env "CXX='${compiler}'")
   endif()
-  string(REPLACE "'" "'\\''" compiler "${CMAKE_CXX_COMPILER}")
-  # CMake links anew when the link's command changes, and knows nothing of these options.
-  file(CONFIGURE OUTPUT "${folder}.txt" CONTENT "@torch@ @arguments@ @given_OPTIONS@\n" @ONLY)
-  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${folder}.txt")
-  add_custom_command(TARGET ${target} PRE_LINK VERBATIM COMMAND_EXPAND_LISTS
-    COMMAND "${CMAKE_COMMAND}" -E env "CXX='${compiler}'" TORCHLINK_CALLER=cmake
-      "${torchlink_COMMAND}" static "$<TARGET_OBJECTS:${target}>" ${archives} --from-shared "--torch=${torch}"
-      ${arguments} ${given_OPTIONS} "--output=${folder}")
-  # It must follow the objects, and CMake passes on an item as it is only if it starts with `-`.
-  target_link_libraries(${target} PRIVATE "-pthread \"@${folder}/link.rsp\"")
+  foreach(model IN LISTS given_MODELS)
+    get_filename_component(model "${model}" ABSOLUTE)
+    list(APPEND launcher "--model=${model}")
+    set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${model}")
+  endforeach()
+  list(TRANSFORM given_EXPORTS PREPEND "--export=")
+  set_property(TARGET ${target} PROPERTY _torchlink_launcher
+    ${launcher} ${given_EXPORTS} ${given_OPTIONS} --link)
+
+  # Properties, since a target may use only one of the two signatures of target_link_libraries.
+  foreach(archive IN LISTS given_ARCHIVES)
+    if(TARGET "${archive}")
+      set(file "$<TARGET_FILE:${archive}>")
+    else()
+      get_filename_component(archive "${archive}" ABSOLUTE)
+      set(file "${archive}")
+    endif()
+    set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES "${archive}")
+    set_property(TARGET ${target} APPEND PROPERTY LINK_OPTIONS "--torchlink-archive=${file}")
+  endforeach()
+  torchlink_use_headers(${target})
+  cmake_language(EVAL CODE "cmake_language(DEFER CALL _torchlink_finish_static [[${target}]])")
+endfunction()
+
+# Runs at the end of the directory, when the target has its libraries and any launcher of its own.
+function(_torchlink_finish_static target)
+  get_target_property(launcher ${target} _torchlink_launcher)
+  foreach(language C CXX)
+    get_property(own TARGET ${target} PROPERTY ${language}_LINKER_LAUNCHER)
+    set_property(TARGET ${target} PROPERTY ${language}_LINKER_LAUNCHER ${launcher} ${own})
+  endforeach()
+  # Other languages have no linker launcher.
+  get_property(language TARGET ${target} PROPERTY LINKER_LANGUAGE)
+  get_property(enabled GLOBAL PROPERTY ENABLED_LANGUAGES)
+  if(NOT language AND "CXX" IN_LIST enabled)
+    set_property(TARGET ${target} PROPERTY LINKER_LANGUAGE CXX)
+  elseif(NOT language AND "C" IN_LIST enabled)
+    set_property(TARGET ${target} PROPERTY LINKER_LANGUAGE C)
+  elseif(NOT language MATCHES "^(C|CXX)$")
+    message(FATAL_ERROR "torchlink_link_static: ${target} must be linked as C++ or C; "
+      "enable the language CXX, and leave its LINKER_LANGUAGE unset")
+  endif()
+
+  # Those who link a shared library must not get the shared libtorch through it.
+  get_property(items TARGET ${target} PROPERTY INTERFACE_LINK_LIBRARIES)
+  set(kept "")
+  foreach(item IN LISTS items)
+    _torchlink_leads_to_torch("${item}" is_torch)
+    if(NOT is_torch)
+      list(APPEND kept "${item}")
+    elseif(TARGET "${item}")
+      foreach(name COMPILE_DEFINITIONS COMPILE_FEATURES COMPILE_OPTIONS INCLUDE_DIRECTORIES)
+        set_property(TARGET ${target} APPEND PROPERTY INTERFACE_${name}
+          "$<BUILD_INTERFACE:$<TARGET_PROPERTY:${item},INTERFACE_${name}>>")
+      endforeach()
+    endif()
+  endforeach()
+  if(NOT "${kept}" STREQUAL "${items}")
+    set_property(TARGET ${target} PROPERTY INTERFACE_LINK_LIBRARIES "${kept}")
+  endif()
+endfunction()
+
+# Whether linking this item would bring the shared libtorch.
+function(_torchlink_leads_to_torch item result)
+  set(${result} FALSE PARENT_SCOPE)
+  set(name "(torch|torch_cpu|torch_cuda|c10|c10_cuda)")
+  set(waiting "${item}")
+  set(seen "")
+  while(NOT waiting STREQUAL "")
+    list(POP_FRONT waiting item)
+    string(REGEX REPLACE "^\\$<(LINK_ONLY|BUILD_INTERFACE):(.*)>$" "\\2" item "${item}")
+    if(item MATCHES "^(-l)?${name}(_library)?$|^/.*/lib${name}\\.so$|^torchlink::")
+      set(${result} TRUE PARENT_SCOPE)
+      return()
+    elseif(TARGET "${item}" AND NOT item IN_LIST seen)
+      list(APPEND seen "${item}")
+      get_property(more TARGET "${item}" PROPERTY INTERFACE_LINK_LIBRARIES)
+      list(APPEND waiting ${more})
+    endif()
+  endwhile()
 endfunction()
 
 # Compiles a target against torch, and links nothing.
@@ -136,6 +203,9 @@ function(_torchlink_ask code messages)
     return()
   endif()
   set(torch "${torchlink_TORCH}")
+  if(NOT torch AND Torch_FOUND)
+    set(torch "${TORCH_INSTALL_PREFIX}")
+  endif()
   if(NOT torch)
     _torchlink_torch_of_python(torch)
   endif()
