@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from torchlink.resolver.plan import resolve
     from torchlink.resolver.results import Pin, Resolution
     from torchlink.ship.commands.bundle import Bundle, bundle
+    from torchlink.ship.commands.pack import Packed, pack
     from torchlink.ship.commands.shrink import Shrunk, shrink
     from torchlink.ship.outputs.folder import BundledFile
     from torchlink.ship.report import ShrunkPart
@@ -42,6 +43,7 @@ __all__ = [
     "Forecast",
     "Library",
     "Mended",
+    "Packed",
     "Pin",
     "Report",
     "Resolution",
@@ -55,6 +57,7 @@ __all__ = [
     "fix",
     "flags",
     "load",
+    "pack",
     "resolve",
     "shrink",
 ]
@@ -78,6 +81,7 @@ _HOMES = {
     "resolver.results": ("Pin", "Resolution"),
     "repair.load.plugin": ("load",),
     "ship.commands.bundle": ("Bundle", "BundledFile", "bundle"),
+    "ship.commands.pack": ("Packed", "pack"),
     "ship.commands.shrink": ("Shrunk", "ShrunkPart", "shrink"),
 }
 

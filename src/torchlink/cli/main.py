@@ -26,6 +26,7 @@ COMMANDS = {
     "new": "write a small CMake project that builds and runs",
     "ops": "list the operators that a model uses",
     "bundle": "make a folder that runs on a machine without torch",
+    "pack": "make a model into one library that needs no torch",
     "static": "link static libraries without whole-archive",
     "shrink": "copy a Python environment with only the torch that it needs",
 }

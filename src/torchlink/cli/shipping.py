@@ -32,24 +32,36 @@ def add_options(
 ) -> None:
     """Those of all three. `{}` stands for the `subject`, and `switch` turns slimming on."""
     add_list(parser, "--run", "COMMAND", f"must succeed, and print the same; {{}} is {subject}")
-    parser.add_argument("--glibc", metavar="VERSION", help="refuse what needs a newer glibc")
+    add_glibc(parser)
     add_list(parser, "--keep", "NAME", keep)
     parser.add_argument(switch, action="store_true", dest="slim", help=slim)
+    add_relinking(parser, f"with {switch}: ")
+    if switch == "--slim":
+        purpose = "with --slim: write the relinked library's symbols there, by build ID"
+        add_path(parser, "--debug-symbols", metavar="DIR", help=purpose)
+
+
+def add_glibc(parser: argparse.ArgumentParser) -> None:
+    """`--glibc VERSION`."""
+    parser.add_argument("--glibc", metavar="VERSION", help="refuse what needs a newer glibc")
+
+
+def add_relinking(
+    parser: argparse.ArgumentParser, when: str, example: str = ", such as x86-64-v3"
+) -> None:
+    """`--blas`, `--cpu` and `--why`. `when` begins the help of each."""
     parser.add_argument(
         "--blas",
         choices=("mkl", "onednn"),
-        help=f"with {switch}: link Intel's MKL archives (the default), or no MKL",
+        help=f"{when}link Intel's MKL archives (the default), or no MKL",
     )
     parser.add_argument(
         "--cpu",
         choices=("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"),
         metavar="LEVEL",
-        help=f"with {switch}: drop the kernels for CPUs older than this, such as x86-64-v3",
+        help=f"{when}drop the kernels for CPUs older than this{example}",
     )
-    add_list(parser, "--why", "NAME", f"with {switch}: show what keeps this operator or function")
-    if switch == "--slim":
-        purpose = "with --slim: write the relinked library's symbols there, by build ID"
-        add_path(parser, "--debug-symbols", metavar="DIR", help=purpose)
+    add_list(parser, "--why", "NAME", f"{when}show what keeps this operator or function")
 
 
 def say_notes(notes: Sequence[str], warnings: Collection[str]) -> None:

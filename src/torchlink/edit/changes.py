@@ -15,6 +15,7 @@ class Changes:
     removed: list[str] = field(default_factory=list)
     renamed: dict[str, str] = field(default_factory=dict)
     install_name: str | None = None
+    """The name by which others link it: on Linux, its soname."""
     clear_executable_stack: bool = False
     strip: bool = False
 

@@ -43,6 +43,8 @@ def _installed() -> str | None:
 def _options(changes: Changes) -> Iterator[list[str]]:
     if changes.clear_executable_stack:
         yield ["--clear-execstack"]
+    if changes.install_name:
+        yield ["--set-soname", changes.install_name]
     if changes.removed:
         yield [word for name in changes.removed for word in ("--remove-needed", name)]
     if changes.renamed:

@@ -24,6 +24,7 @@ class Format(NamedTuple):
 
 BUNDLE = Format("torchlink-bundle", "move it out first, and bring it back with --include")
 SHRINK = Format("torchlink-shrink", is_python=True)
+PACK = Format("torchlink-pack", is_python=True)
 STATIC = Format("torchlink-static")
 
 

@@ -127,6 +127,8 @@ class Plan:
     library_folder = "lib"
     """Where libtorch lies, with the libraries that were brought in for it."""
     licence_folder = "licenses"
+    relinked_name = "the static program"
+    """What the NOTICE calls the file that libtorch is linked into, if it is no file of its own."""
     is_python = False
     """Whether it holds an environment's packages."""
 

@@ -47,6 +47,8 @@ class Needs(NamedTuple):
     """As `--why` names them."""
     compiled_operators: Sequence[str] = ()
     """Those that a compiled model calls by name. They need no interpreter."""
+    local_symbols: Sequence[str] = ()
+    """Functions that the library does not export, and that another object of the link calls."""
     inference_only: bool = False
     """Whether libtorch runs only under `c10::InferenceMode`, on tensors that were made there."""
     dtypes: frozenset[str] | None = None

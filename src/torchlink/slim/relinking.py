@@ -181,9 +181,9 @@ def _with_blas(
     into_mkl = relocations[symbols.to_mkl(library, relocations)]
     imported = {n: library.exported[n] for n in question.symbols}
     imported = {name: piece for name, piece in imported.items() if library.is_mkl[piece]}
-    called: set[str] = set()
-    offered: list[int] = []
+    called = set(needs.local_symbols)
     while True:
+        offered = [piece for piece, names in library.names.items() if not called.isdisjoint(names)]
         kept = reach.answer(library, surveyed, question.including(offered, "`--blas` calls it"))
         used = into_mkl[kept.pieces[into_mkl["source"]]]
         names = symbols.mkl_names(library, used)
@@ -192,7 +192,6 @@ def _with_blas(
         if wanted <= called:
             return kept, entry_points, offered
         called |= wanted
-        offered = [piece for piece, names in library.names.items() if not called.isdisjoint(names)]
 
 
 def _with_newer_kernels(relocations: Rows, surveyed: Survey, kept: Kept) -> Rows:

@@ -373,6 +373,14 @@ class Elf(Binary):
         return found
 
     @reads_file
+    def address_of(self, name: str) -> int | None:
+        """That of an export, in a file that has a GNU hash table."""
+        for index in (self._hash.candidates(name) if self._hash else None) or ():
+            if (export := self._export(index)) and export.name == name:
+                return int(_SYMBOL.unpack_from(self.data, self._symbols + 24 * index)[4])
+        return None
+
+    @reads_file
     def lookup(self, name: str) -> Sequence[Export]:
         """Through the GNU hash table. The rare file that has only the older table is read whole."""
         numbers = self._hash.candidates(name) if self._hash else None

@@ -47,8 +47,8 @@ def _binaries(plan: Plan) -> Iterator[Shipped]:
         ):  # any other that is written anew has none of its original's code
             yield _relinked(plan, entry.path, entry.source)
     if plan.slimmed and plan.torch and not any(e.name == LIBRARY for e in plan.kept()):
-        yield _relinked(plan, "the static program", plan.torch.libraries["torch_cpu"])
-        yield Shipped("the static program", plan.torch.libraries["c10"])
+        yield _relinked(plan, plan.relinked_name, plan.torch.libraries["torch_cpu"])
+        yield Shipped(plan.relinked_name, plan.torch.libraries["c10"])
 
 
 def _relinked(plan: Plan, name: str, source: str) -> Shipped:

@@ -1,0 +1,88 @@
+// An error in a kernel's parallel region, such as an index out of range, becomes an exception of
+// the thread that began the region.
+//
+// C++ ends the process when an exception leaves an OpenMP region. So the failing thread stores its
+// exception and jumps out. It then waits at one barrier, after which its team jumps out too.
+#pragma once
+#include <cxxabi.h>
+#include <setjmp.h>
+
+#include <atomic>
+#include <climits>
+#include <exception>
+#include <mutex>
+#include <utility>
+
+extern "C" {
+void GOMP_parallel(void (*body)(void*), void* data, unsigned threads, unsigned flags);
+void GOMP_barrier();
+}
+
+namespace torchlink {
+
+struct Team {
+  void (*body)(void*);
+  void* data;
+  std::atomic<long> last_barrier{LONG_MAX};  // the number of that at which all leave
+  std::mutex mutex;
+  std::exception_ptr error;
+};
+
+struct Member {
+  Team* team;
+  long barriers = 0;  // how many it has passed
+  jmp_buf exit;
+};
+
+inline thread_local Member* member;
+
+inline void run_member(void* team) {
+  Member self{static_cast<Team*>(team)};
+  Member* const outer = member;
+  member = &self;
+  if (!_setjmp(self.exit)) {
+    self.team->body(self.team->data);
+    GOMP_barrier();  // for one that fails after the body's last barrier
+  }
+  member = outer;
+}
+
+template <typename Throw>
+[[noreturn]] void fail(Throw raise) {
+  if (!member) raise();
+  try {
+    raise();
+  } catch (...) {
+    std::lock_guard<std::mutex> lock(member->team->mutex);
+    member->team->error = std::current_exception();
+  }
+  member->team->last_barrier = member->barriers + 1;
+  GOMP_barrier();
+  _longjmp(member->exit, 1);
+}
+
+}  // namespace torchlink
+
+extern "C" {
+TORCHLINK_LINKED void torchlink_parallel(void (*body)(void*), void* data, unsigned threads,
+                                         unsigned flags) {
+  torchlink::Team team{body, data};
+  GOMP_parallel(torchlink::run_member, &team, threads, flags);
+  if (team.error) torchlink::fail([&] { std::rethrow_exception(std::exchange(team.error, {})); });
+}
+
+TORCHLINK_LINKED void torchlink_barrier() {
+  GOMP_barrier();
+  torchlink::Member* self = torchlink::member;
+  if (self && ++self->barriers >= self->team->last_barrier) _longjmp(self->exit, 1);
+}
+
+TORCHLINK_LINKED void torchlink_check(bool holds, const char*, const char*, uint32_t,
+                                      const char* message) {
+  if (!holds) torchlink::fail([&] { throw std::runtime_error(message); });
+}
+
+TORCHLINK_LINKED void torchlink_throw(void* error, std::type_info* type, void (*destroy)(void*)) {
+  torchlink::fail([&] { __cxxabiv1::__cxa_throw(error, type, destroy); });
+}
+}

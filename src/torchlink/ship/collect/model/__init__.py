@@ -1,0 +1,1 @@
+"""The collector of `pack`: a model, compiled by the user's torch."""
