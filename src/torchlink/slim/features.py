@@ -6,11 +6,18 @@ library is kept, as that release may enter it in another way.
 
 from typing import NamedTuple
 
+from torchlink.slim.data_types import DATA_TYPES
 from torchlink.slim.needs import LEVELS
 
 INTERPRETER = "torchscript"
 ALL_REGISTRATIONS = "all registrations"
-"""The switch with which a feature that is off still registers its kernels, as stubs."""
+"""The switch with which all start-up code runs, and registers removed kernels as stubs."""
+REGISTRIES = "registries"
+"""The feature with which every operator is defined, and TorchScript's registries are filled."""
+TRAINING = "autograd"
+"""The switch for the dispatch keys of `TRAINING_KEYS`. It is off only for `inference_only`."""
+TRAINING_KEYS = r"Autograd\w*|ADInplaceOrView|Autocast\w*"
+"""Inference mode passes over these. On a thread that is not in it, their fallbacks do as much."""
 CPU_KERNELS = {"DEFAULT": ("default-kernels", "AVX2"), "AVX2": ("avx2-kernels", "AVX512")}
 """For a variant of ATen's kernels: its switch, and the variant that a newer CPU runs instead."""
 
@@ -33,12 +40,18 @@ class Feature(NamedTuple):
     The feature is then on if calls alone lead from the program to the trigger, or if this is found
     in one of the program's imports or in a model's operators, classes or kinds of tensor.
     """
+    also_asked_by: str = ""
+    """The same, where the trigger counts wherever it is reached."""
     code: str = ""
     """The functions through which its own code is entered."""
+    entries: str = ""
+    """Its entries in those lists of oneDNN that are searched without it too."""
     kernels: str = ""
     """Generated kernels that need the feature as well as their operator."""
     files: str = ""
     """Source files whose hand-written registrations are all for this feature."""
+    implies: tuple[str, ...] = ()
+    """The switches that go on with it."""
     keys: str = ""
     """The dispatch keys that only this feature switches on. Registering for them can be skipped."""
     registered: str = ""
@@ -74,13 +87,17 @@ def _gradient(kind: str) -> Feature:
     )
 
 
+_FUNCTORCH = r"9functorch(?!\d+(functorchTLSAccessor|FuncTorchTLSBase))"
+"""Every `torch::autograd::Function` asks the second whether any of the first is running."""
+
 FEATURES = (
     # Running a model records nodes for the backward pass, and only the engine applies them.
     Feature(
         "backward",
         trigger=r"^_ZNK?(5torch8autograd(8backward|4grad|6Engine7execute)E|2at6Tensor9_backwardE)",
         asked_by=r"^aten::(_?backward|grad)$|^prim::rpc_|8autograd6Engine|11distributed8autograd",
-        code=r"^_ZNK?5torch8autograd9generated\d+\w+?(5apply|16apply_with_saved|13compiled_args)E",
+        code=r"^_ZNK?5torch8autograd9generated\d+\w+?(5apply|16apply_with_saved|13compiled_args)E"
+        r"|^_ZNK5torch8autograd(12_GLOBAL__N_1)?13VariableHooks9_backwardE",
     ),
     # A sparse tensor comes from an operator that says so, from a pickle, or as a gradient.
     Feature(
@@ -101,6 +118,30 @@ FEATURES = (
         rf"|{_METHOD}\w*?(PackedParams|CellParams)Base\w+9_M_invoke",
         kernels=r"wrapper_Quantized",
         files=r"^q(conv|linear|embeddingbag|softmax|matmul|relu|elu|sigmoid|normalization)\w*\.cpp$",
+        implies=tuple(group.name for group in DATA_TYPES),
+    ),
+    # The other kinds of tensor have one maker each.
+    Feature(
+        "nested", trigger=r"^_ZN2at6native16NestedTensorImplC", kernels=r"wrapper_\w*NestedTensor"
+    ),
+    Feature(
+        "zero-tensors",
+        trigger=r"^_ZN2at6native\d+_efficientzerotensor",
+        kernels=r"wrapper_ZeroTensor",
+    ),
+    Feature(
+        "onednn-tensors",
+        trigger=r"^_ZN2at6native\d+(new_with_itensor_mkldnn|mkldnn_tensor_from_data_ptr)E",
+        kernels=r"wrapper_MkldnnCPU",
+    ),
+    # Frozen weights have oneDNN's layout too, but are only copied and viewed, not computed with.
+    Feature(
+        "onednn-layout",
+        trigger=r"^_ZN2at6native15dense_to_mkldnnE",
+        also_asked_by=r"^prim::\w*(MKLDNN|mkldnn)",
+        kernels=r"wrapper_MkldnnCPU_\w*?_(add|mul|relu|prelu|gelu|sigmoid|tanh|softmax"
+        r"|native_batch_norm|mkldnn_(linear|\w+pool))",
+        implies=("onednn-tensors",),
     ),
     # The next three are dispatch keys that only their own entry points switch on.
     Feature(
@@ -115,17 +156,18 @@ FEATURES = (
         "vmap",
         trigger=r"^_ZN2at(9functorch(23initAndPushDynamicLayer|11makeBatched|11addBatchDim)"
         r"|4impl8VmapMode17increment_nesting)",
-        asked_by=r"9functorch|_add_batch_dim",
+        asked_by=rf"{_FUNCTORCH}|_add_batch_dim",
         code=rf"{_KERNEL}9functorch",
-        files=r"^(BatchRules\w+|PyTorchOperatorHacks|LegacyBatchingRegistrations)\.cpp$",
+        files=r"^(BatchRules\w+|PyTorchOperatorHacks|LegacyBatchingRegistrations|DynamicLayer"
+        r"|TensorWrapper)\.cpp$",
         keys="FuncTorchBatched|FuncTorchBatchedDecomposition|FuncTorchVmapMode|Batched|VmapMode",
     ),
     Feature(
         "functionalize",
         trigger=r"^_ZN2at17functionalization4impl20to_functional_tensor",
-        asked_by=r"17functionalization|9functorch|5torch4lazy",
+        asked_by=rf"17functionalization|{_FUNCTORCH}|5torch4lazy",
         kernels=r"17functionalization",
-        files=r"^RegisterFunctionalization_\d+\.cpp$",
+        files=r"^(RegisterFunctionalization_\d+|FunctionalizeFallbackKernel)\.cpp$",
         keys="Functionalize",
     ),
     # Only an interpreter looks in the registries of its operators, passes and fusers.
@@ -136,6 +178,16 @@ FEATURES = (
         code=r"^_ZZ?NK?5torch3jit12_GLOBAL__N_1L?\d+(opGenArgs|stringOpGenArgs)",
         # Not c10's templates for its types: start-up code runs those, to infer schemas.
         registered=r"^(_ZZ?NK?5torch3jit|_ZNSt17_Function_handler\w*5torch3jit)",
+        implies=(REGISTRIES, "onednn-layout"),
+    ),
+    # Other code finds an operator by its name, with a function that can say why it is missing.
+    Feature(
+        REGISTRIES,
+        trigger=r"^_ZN5torch3jit\d+(getAll(Sorted)?Operators(For)?|find(OperatorFor|SimilarOperators)"
+        r"|getOperatorForLiteral|customClassSchemasForBCCheck)(B5cxx11)?E"
+        r"|^_ZNK?3c1010Dispatcher\d+(getAllOpNames|getRegistrationsFor|findDangling)",
+        also_asked_by=r"^_ZN3c10(10Dispatcher(6findOp|10findSchema|23addRegistrationListener)E"
+        r"|21ParseCommandLineFlags)|^_ZN5torch\d+getCustomClassE",
     ),
     # Derivatives in forward mode exist only inside a level, and some are written in TorchScript.
     Feature(
@@ -192,7 +244,8 @@ FEATURES = (
         trigger=r"^dnnl_graph_(graph_create|partition_create)",
         code=r"^_ZNSt17_Function_handlerIFSt10shared_ptrIN4dnnl4impl5graph9dnnl_impl13kernel_base_t"
         r"\w+9_M_invoke|^_ZNK4dnnl4impl5graph9dnnl_impl21dnnl_partition_impl_t7compileE"
-        r"|^_ZN4dnnl4impl5graph\w+\d(transformation_pass_t|pattern_matcher_pass_t)3runE",
+        r"|^_ZN4dnnl4impl5graph\w+\d(transformation_pass_t|pattern_matcher_pass_t)3runE"
+        r"|^_ZN4dnnl4impl5graph\w+_backend_t14get_partitionsE",
     ),
     # A convolution's kernels are listed by direction, and only these ask for the weights' gradient.
     Feature(
@@ -215,11 +268,20 @@ FEATURES = (
     _primitive("matmul"),
     _primitive("inner_product", inner_name="ip"),
     *map(_gradient, ("pooling", "batch_normalization", "layer_normalization", "eltwise")),
-    _primitive("rnn", r"\w*(rnn|lstm|gru)"),
+    # Only such a primitive asks for weights in its own packed format.
+    _primitive("rnn", r"\w*(rnn|lstm|gru)")._replace(entries=r"\drnn_weights_reorder(_s8)?_tI"),
     # These kinds are never nested inside another primitive.
     *map(_primitive, ("group_normalization", "layer_normalization", "resampling", "shuffle")),
     *map(_primitive, ("lrn", "prelu", "softmax", "pooling", "batch_normalization")),
+    *map(_primitive, ("binary", "reduction", "eltwise")),
 )
+NAMESPACE_SWITCHES = {"onednn": "quantized"}
+"""For a namespace of operators that has the name of another feature, the one that it serves."""
 
-KEEPABLE = {feature.name for feature in FEATURES} | {switch for switch, _ in CPU_KERNELS.values()}
+KEEPABLE = {
+    TRAINING,
+    *(group.name for group in DATA_TYPES),
+    *(feature.name for feature in FEATURES),
+    *(switch for switch, _ in CPU_KERNELS.values()),
+}
 """The names that `--keep` takes besides those of operators and functions."""

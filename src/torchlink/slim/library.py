@@ -8,7 +8,6 @@ import functools
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import compress
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from torchlink.formats.elf.reader import Elf, Section
 from torchlink.formats.elf.tables import Flags, Numbers
 from torchlink.formats.files import map_file
 from torchlink.formats.symbols import shorten
+from torchlink.slim.names import NameIndex
 
 MAX_SIZE = (1 << 31) - (1 << 26)
 """A 32-bit displacement reaches 2 GiB, and the stubs and the linker add to the library."""
@@ -29,6 +29,7 @@ _PADDING = 256
 """The most that a linker leaves between two functions, in bytes."""
 _REQUIRED = ".text .rodata .dynamic .dynsym .dynstr .strtab .init_array .eh_frame .eh_frame_hdr"
 _UNWIND = (".eh_frame", ".eh_frame_hdr", ".gcc_except_table")
+_CONSTRUCTOR = r"^_GLOBAL__sub_I_|^_Z41__static_initialization_and_destruction"
 _COLD = re.compile(r"\.cold(\.\d+)?")
 
 
@@ -81,6 +82,7 @@ class Library:
         self._name_pieces()
         self._all_names = [name for names in self.names.values() for name in names]
         self._owners = [piece for piece, names in self.names.items() for _ in names]
+        self._index = NameIndex(self._all_names)
         rows, names = self.exports
         pieces = self.piece_at(rows["address"]).tolist()
         self.exported = {
@@ -91,6 +93,12 @@ class Library:
         self.is_assembly = self._find_assembly()
         self.is_class_data = self.named("^_ZT[VITC]")
         """Virtual tables and type information, which no code indexes from outside."""
+        self.is_module_handle = self.named("^__dso_handle$")
+        """What stands for the library in `__cxa_atexit`. Only its address is used."""
+        self.is_constructor = self.named(_CONSTRUCTOR) & self.is_code
+        """The code that initialises the variables of one source file."""
+        variables = [s for name, s in self.sections.items() if name in (".data", ".bss")]
+        self.is_variable = within(self.starts, *variables)
         self.is_cold = np.zeros(len(self), bool)
         """The seldom-run parts that the compiler has split from their functions."""
         self.is_cold[[p for p, names in self.names.items() if all(".cold" in n for n in names)]] = 1
@@ -160,7 +168,7 @@ class Library:
     def named(self, pattern: str) -> Flags:
         """The pieces that have a symbol in which the pattern is found."""
         found = np.zeros(len(self), bool)
-        found[list(compress(self._owners, map(re.compile(pattern).search, self._all_names)))] = True
+        found[[self._owners[number] for number in self._index.search(pattern)]] = True
         return found
 
     def open_code(self) -> list[tuple[int, bytes]]:
@@ -225,7 +233,8 @@ class Library:
         return ends, is_cut & (spanned == limits)
 
     def _cut_sections(self) -> list[Section]:
-        return [s for s in self.object_sections() if s.type == tables.SHT_PROGBITS]
+        kinds = (tables.SHT_PROGBITS, tables.SHT_NOBITS)
+        return [s for s in self.object_sections() if s.type in kinds]
 
     def _code_starts(self) -> list[Numbers]:
         """Functions, by symbol or by unwind record. A label inside a function starts nothing."""

@@ -14,6 +14,7 @@ from torchlink.base.text import file_name, listed
 from torchlink.formats.elf.reader import Elf
 from torchlink.formats.elf.tables import Rows
 from torchlink.formats.files import map_file
+from torchlink.slim import lookups
 from torchlink.slim.analysis import reach, why
 from torchlink.slim.analysis.parts import parts
 from torchlink.slim.analysis.reach import Kept
@@ -157,20 +158,36 @@ def _objects(
         kept, entry_points, offered = _with_blas(linker, library, relocations, surveyed, needs)
         notes = _refuse_unsupplied(linker, library, surveyed, kept, entry_points, needs)
         progress("writing the objects", 4, STEPS)
-        skipped = {piece for piece in surveyed.registrars if not kept.pieces[piece]}
-        gone = {name for piece, name in kept.waits_for.items() if not kept.pieces[piece]}
-        gone &= surveyed.operators.families | surveyed.operators.namespaces | KEEPABLE
-        removed = sorted(gone - set(kept.operators))
-        choice = Choice(
-            kept.pieces, kept.symbols, offered, kept.waits_for, skipped, removed, priority
+        wrapped = {p: name for p, name in lookups.find_lookups(library).items() if kept.pieces[p]}
+        choice = _choice(surveyed, kept)._replace(
+            offered=offered, priority=priority, wrapped=wrapped
         )
         path = os.path.join(folder, "torch_cpu.o")
         written = write_object(
             library, _with_newer_kernels(relocations, surveyed, kept), choice, path
         )
-    runtime = toolchain.compile_runtime(linker, folder, message, priority is not None)
+    paths = [toolchain.compile_runtime(linker, folder, message, priority is not None), path]
+    if wrapped:
+        missing = reach.unregistered(surveyed, kept)
+        paths.append(lookups.compile_lookups(linker.compiler, linker.environment, folder, missing))
     supply = linker.blas.supply(sorted(entry_points), folder, final_folder)
-    return _Objects(library, surveyed, kept, written, [runtime, path], supply, notes)
+    return _Objects(library, surveyed, kept, written, paths, supply, notes)
+
+
+def _choice(surveyed: Survey, kept: Kept) -> Choice:
+    """What is written of the library, and what takes the place of the rest."""
+    gone = {name for piece, name in kept.waits_for.items() if not kept.pieces[piece]}
+    gone &= surveyed.operators.families | surveyed.operators.namespaces | KEEPABLE
+    calls = surveyed.optional.calls
+    return Choice(
+        kept.pieces,
+        kept.symbols,
+        labels=kept.waits_for,
+        skipped={piece for piece in surveyed.optional.functions if not kept.pieces[piece]},
+        declined=surveyed.onednn_entries,
+        removed=sorted(gone - set(kept.operators)),
+        erased_calls=calls[~kept.reached.live[calls[:, 1:]].any(axis=1), 0].tolist(),
+    )
 
 
 def _with_blas(

@@ -8,12 +8,13 @@ import numpy as np
 from torchlink.formats.elf import tables
 from torchlink.formats.symbols import demangle
 from torchlink.libtorch.operators import closure
+from torchlink.slim.analysis.blocks import block_of
 from torchlink.slim.analysis.references import References
 from torchlink.slim.library import Library, UnsuitableError
 
 _SCHEMA = re.compile(r"(\w+::)?(\w+(?:\.\w+)?)\(.*\) ?->")
 _NAME = re.compile(r"\w+::[\w.]+")
-_FRAGMENT = re.compile(r"TORCH_LIBRARY_FRAGMENT_init_(\w+?)_\d+E?R[NS]")
+_REGISTERED = re.compile(r"(?:aten::)?(\w+)(?:\.\w+)?(?:\(.*\) ?->.*)?")
 _KERNEL = re.compile(
     r"CompileTimeFunctionPointer<.*?&((?:(?:\w+|\(anonymous namespace\))::)+)(\w+)"
 )
@@ -24,6 +25,7 @@ _GENERATED = re.compile(
 """The namespaces in which torchgen writes kernels, each named after its operator."""
 _DECORATION = re.compile(r"^wrapper_[A-Za-z]+_|_Autograd[A-Za-z]+$")
 _ENTRY = re.compile(r"4_ops(\d+)(\w+)")
+_AUTOCAST_FUNCTION = re.compile(r"&at::(\w+)[(,]")
 _FUSER_EXTERNAL = re.compile(r"\dnnc_aten_([a-z0-9_]+)E")
 _DEFINITION = re.compile(r"^ *def (?!backward\b)(\w+)\(", re.MULTILINE)
 _BACKWARD = re.compile(r"^( +)def backward\(.*\n(?:\1 +.*\n| *\n)*", re.MULTILINE)
@@ -58,13 +60,24 @@ class Operators:
             elif namespace:
                 self.families.add(closure.family(namespace + name))
         self.namespaces = {family.partition("::")[0] for family in self.families}
-        for piece in np.flatnonzero(library.named("TORCH_LIBRARY_FRAGMENT_init_")).tolist():
-            self.namespaces.update(_FRAGMENT.findall(library.name(piece)))
+        for piece in np.flatnonzero(library.named("TORCH_LIBRARY_(FRAGMENT_)?init_")).tolist():
+            if block := block_of(library.name(piece)):
+                self.namespaces.add(block.namespace)
         if not structs or structs - self.of_struct.keys():
             raise UnsuitableError("its operators are not laid out as in the releases known")
         named = {at: self._switch(text) for at, text in strings.items() if _NAME.fullmatch(text)}
         self.named_at = {address: switch for address, switch in named.items() if switch}
         """The switch for each address whose string is an operator's name and nothing more."""
+        self.spelled_at = {
+            address: family
+            for address, text in strings.items()
+            if (spelled := _REGISTERED.fullmatch(text))
+            and (family := f"aten::{spelled[1]}") in self.families
+        }
+        """The family for each address whose string names or defines one in a block of `aten`."""
+        self.class_schemas = {
+            at: text for at, text in strings.items() if "__torch__" in text and _SCHEMA.match(text)
+        }
         self.rewrites = {way: self._rewrites(constants, backward=way) for way in (False, True)}
         """Without and with the backward pass."""
 
@@ -92,6 +105,8 @@ class Operators:
         """
         if "8autocast" in symbol and (entry := _ENTRY.search(symbol)):
             return {self.of_struct[s] for s in [entry[2][: int(entry[1])]] if s in self.of_struct}
+        if "8autocast" in symbol and (wrapped := _AUTOCAST_FUNCTION.search(demangle(symbol))):
+            return {f"aten::{wrapped[1]}"} & self.families
         if external := _FUSER_EXTERNAL.search(symbol):
             return (
                 {"quantized"}

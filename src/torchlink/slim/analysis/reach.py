@@ -1,22 +1,33 @@
 """From a library and what is asked of it, to the pieces that must stay."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.tables import Flags
+from torchlink.formats.symbols import shorten
 from torchlink.libtorch.operators import closure
 from torchlink.slim.analysis import roots
 from torchlink.slim.analysis.graph import Reached
 from torchlink.slim.analysis.survey import Survey
-from torchlink.slim.features import ALL_REGISTRATIONS, FEATURES, INTERPRETER, cpu_switches
+from torchlink.slim.data_types import type_switches
+from torchlink.slim.features import (
+    ALL_REGISTRATIONS,
+    FEATURES,
+    INTERPRETER,
+    NAMESPACE_SWITCHES,
+    TRAINING,
+    cpu_switches,
+)
 from torchlink.slim.library import Library, within
 from torchlink.slim.needs import Needs
 
 _RUN_BY_LOADER = (".init", ".fini", ".preinit_array", ".init_array", ".fini_array", ".tdata")
+_TORCHSCRIPT = re.compile(r"5torch(3jit(?!\d+parse(Schema|Name))|9serialize)")
+"""Any library of operators parses schemas, which takes no interpreter."""
 
 
 class Kept(NamedTuple):
@@ -48,18 +59,19 @@ def ask(library: Library, survey: Survey, needs: Needs, cpu: str | None = None) 
     """What loading the library, its users and the models need."""
     operators, switches = survey.operators, survey.graph.switches
     asked = roots.wanted(library, operators, needs)
-    names = dict(asked.names)
-    for feature in _requested(survey, asked.pieces, names):
-        names.setdefault(feature, "the program or a model asks for it")
+    names = dict(_requested(library, survey, asked)) | asked.names
     scripts = operators.rewrites[("backward" in names) or needs.everything]
-    if _may_interpret(library, asked, needs):
-        names.setdefault(INTERPRETER, "a model is named, or the program uses TorchScript")
+    if reason := _why_interpreted(library, asked, needs):
+        names.setdefault(INTERPRETER, reason)
         names = dict.fromkeys(closure.INTERPRETER, "the interpreter may add it") | names
         rewritten = closure.fixed_point(
             names, lambda name: closure.rewritten_to(name) | scripts.get(name, set())
         )
         names = dict.fromkeys(sorted(rewritten), "the interpreter may run it for another") | names
     names |= dict.fromkeys(cpu_switches(cpu), "`--cpu` does not rule it out")
+    names = dict.fromkeys(type_switches(needs.dtypes), "a tensor may have such a type") | names
+    if not needs.inference_only:
+        names.setdefault(TRAINING, "the program may run outside inference mode")
     if needs.all_registrations:
         names[ALL_REGISTRATIONS] = "every kernel is to be registered"
     found = {switches[name]: why for name, why in names.items() if name in switches}
@@ -85,11 +97,22 @@ def answer(library: Library, survey: Survey, question: Question) -> Kept:
     return Kept(reached, *question, live[: len(library)], tuple(on), waits_for)
 
 
-def _may_interpret(library: Library, asked: roots.Wanted, needs: Needs) -> bool:
-    used = (library.name(piece) for piece in asked.pieces)
-    scripted = any(model.kind != "aotinductor" for model in needs.models)
-    named = scripted or needs.operators or INTERPRETER in asked.names
-    return bool(named) or any(re.search("5torch(3jit|9serialize)", name) for name in used)
+def unregistered(survey: Survey, kept: Kept) -> list[str]:
+    """The operators of `aten`, and the other namespaces, that the dispatcher may not know."""
+    operators, switches = survey.operators, survey.graph.switches
+    names = {name for name in operators.families if name.startswith("aten::")}
+    names |= operators.namespaces - {"aten"}
+    nodes = {name: switches.get(NAMESPACE_SWITCHES.get(name, name)) for name in names}
+    return sorted(name for name, node in nodes.items() if node and not kept.reached.live[node])
+
+
+def _why_interpreted(library: Library, asked: roots.Wanted, needs: Needs) -> str | None:
+    """Why TorchScript may run, if it may."""
+    if needs.operators or any(model.kind != "aotinductor" for model in needs.models):
+        return "a model or an operator is named"
+    used = (piece for piece in asked.pieces if _TORCHSCRIPT.search(library.name(piece)))
+    reasons = (_because(library.name(piece), asked.pieces[piece]) for piece in used)
+    return asked.names.get(INTERPRETER) or next(reasons, None)
 
 
 def _run_by_loader(library: Library) -> list[int]:
@@ -102,13 +125,19 @@ def _run_by_loader(library: Library) -> list[int]:
     return list(map(int, np.flatnonzero(within(library.starts, *sections))))
 
 
-def _requested(survey: Survey, imported: Iterable[int], names: Iterable[str]) -> list[str]:
-    """The features that these names ask for, or to which calls alone lead from the imports."""
-    called = survey.calls.reach(imported).live
-    return [
-        feature.name
-        for feature in FEATURES
-        if feature.name in survey.triggers
-        if called[survey.triggers[feature.name]].any()
-        or (feature.asked_by and any(re.search(feature.asked_by, name) for name in names))
-    ]
+def _requested(library: Library, survey: Survey, asked: roots.Wanted) -> Iterator[tuple[str, str]]:
+    """The features that a name asks for, or to which calls alone lead, each with its reason."""
+    called = survey.calls.reach(asked.pieces)
+    for feature in (feature for feature in FEATURES if feature.name in survey.triggers):
+        pattern = feature.asked_by or feature.also_asked_by
+        names = (name for name in asked.names if pattern and re.search(pattern, name))
+        started = (piece for piece in survey.triggers[feature.name] if called.live[piece])
+        if name := next(names, None):
+            yield feature.name, _because(name, asked.names[name])
+        elif (trigger := next(started, None)) is not None:
+            first = called.chain(trigger)[0]
+            yield feature.name, _because(library.name(first), asked.pieces[first])
+
+
+def _because(name: str, reason: str) -> str:
+    return f"`{shorten(name)}` asks for it, and {reason.removesuffix(' it')} that"

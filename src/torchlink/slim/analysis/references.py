@@ -23,6 +23,9 @@ oneDNN's `gemm` points 320 bytes before an array. Constants within this distance
 """
 SMALL_OVERSHOOT = 512
 """The same where a page would cost too much: for a table of pointers, or a huge object."""
+SMALLEST_ARRAY = 128
+"""What a constructor makes of fewer bytes is taken for a string, a container or a lock."""
+_NAMES_END_OF_DATA = "^(de)?register_tm_clones$"
 _THREAD_LOCAL = (Kind.TLS_VARIABLE, Kind.TLS_BLOCK, Kind.TLS_OFFSET)
 
 
@@ -188,7 +191,8 @@ def as_edges(library: Library, relocations: Rows) -> References:
 def may_overshoot(library: Library, relocations: Rows) -> Flags:
     """The relocations whose target may not lie in the object that is meant."""
     found = (relocations["kind"] == Kind.ADDRESS) & (relocations["piece"] != NOWHERE)
-    return np.asarray(found & library.is_data[relocations["piece"]])
+    is_object = library.is_data & ~library.is_module_handle
+    return np.asarray(found & is_object[relocations["piece"]])
 
 
 def indexed_pieces(library: Library, relocations: Rows) -> Numbers:
@@ -237,7 +241,12 @@ def _to_nearby_tables(library: Library, relocations: Rows, pools: Flags) -> Edge
         indexed_pieces(library, relocations),
         holders[(library.sizes[holders] > 8) & ~pools[holders]],
     )
-    loose = relocations[may_overshoot(library, relocations)]
+    # A constructor names exactly the object that it makes, and a small one is no table.
+    made = library.is_constructor[relocations["source"]] & library.is_variable[relocations["piece"]]
+    objects = relocations["piece"][made]
+    tables_ = np.setdiff1d(tables_, objects[library.sizes[objects] < SMALLEST_ARRAY])
+    is_exact = made | library.named(_NAMES_END_OF_DATA)[relocations["source"]]
+    loose = relocations[may_overshoot(library, relocations) & ~is_exact]
     # Code names a class's virtual table at its first function, and its type at the start.
     offset = loose["target"] - library.starts[loose["piece"]]
     loose = loose[~(library.is_class_data[loose["piece"]] & np.isin(offset, (0, 16)))]

@@ -20,6 +20,8 @@ from torchlink.slim.library import Library, UnsuitableError
 from torchlink.slim.needs import Needs, User
 
 _FREEZES = re.compile(r"_ZN5torch3jit\d+(freeze|optimize_for_inference|\w*Frozen)")
+_FLAGS = "_ZN3c1021ParseCommandLineFlags"
+"""A function of libc10 that reads what libtorch has registered."""
 _FROZEN = (
     "to_mkldnn to_dense addmm linear hardtanh clamp permute "
     "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d"
@@ -90,7 +92,11 @@ def _add_user(library: Library, operators: Operators, user: User, who: str, foun
     A symbol that a user defines counts too, since the loader may prefer libtorch's copy of an
     inline function. So does one that it spells in a string, for `dlsym`.
     """
-    found.add(f"{who} imports it", names=user.imports & library.exported.keys())
+
+    def of_torch(symbol: str) -> bool:
+        return symbol in library.exported or symbol.startswith(_FLAGS)
+
+    found.add(f"{who} imports it", names=filter(of_torch, user.imports))
     if any(map(_FREEZES.match, user.imports)):
         found.add("freezing a model may add it", names=(f"aten::{n}" for n in _FROZEN.split()))
     spelled: set[str] = set()

@@ -11,19 +11,27 @@ from collections import defaultdict
 
 import numpy as np
 
-from torchlink.formats.elf.tables import Flags
+from torchlink.formats.elf.tables import Flags, Rows
+from torchlink.formats.symbols import demangle
 from torchlink.libtorch.operators import closure
+from torchlink.slim import data_types
+from torchlink.slim.analysis.blocks import block_of
 from torchlink.slim.analysis.graph import Edges, Graph, join
 from torchlink.slim.analysis.operators import Operators
 from torchlink.slim.analysis.references import References
-from torchlink.slim.features import ALL_REGISTRATIONS, CPU_KERNELS, FEATURES, INTERPRETER
+from torchlink.slim.analysis.startup import Startup
+from torchlink.slim.features import (
+    ALL_REGISTRATIONS,
+    CPU_KERNELS,
+    FEATURES,
+    INTERPRETER,
+    REGISTRIES,
+    TRAINING,
+    TRAINING_KEYS,
+)
 from torchlink.slim.library import Library
 
 _STARTUP = r"^_GLOBAL__sub_I_|__static_initialization_and_destruction|TORCH_LIBRARY_\w*init_"
-_REGISTRAR = re.compile(
-    r"TORCH_LIBRARY_(?:IMPL|FRAGMENT)_init_(\w+?)(?:_([A-Z][A-Za-z0-9]*))?_\d+E?R[NS]"
-)
-"""A block of registrations, with its namespace and its dispatch key."""
 _VARIANT = re.compile(r"(_ZN2at6native12DispatchStubI\w+E)\d(DEFAULT|AVX2|AVX512)E")
 """The variable that holds one CPU's variant of a kernel."""
 _NOT_ENTRIES = r"^_ZN3c104impl|D[012]Ev$|10_M_managerE"
@@ -33,11 +41,13 @@ _KERNEL = (
     r"|^_ZN2at8autocast13WrapFunction_I|^_ZN5torch3jit10tensorexprL?\d+nnc_aten_"
 )
 """The functions through which the dispatcher, autocast and the fuser enter a kernel."""
+_BOXED_FUNCTION = r"^_ZN3c1011BoxedKernel19make_boxed_functionI"
 _PLUMBING = r"^_ZZ?N?K?(St|3c10|9__gnu_cxx|5torch(7Library|11CppFunction))|D[012]Ev$"
 """What registering itself uses: containers, schema inference, destructors."""
 _HELPER = r"^_ZN5torch(7Library|11CppFunction)\w*CompileTimeFunctionPointer"
 _LISTS_OPERATORS = (
-    r"^_ZN(2at4_ops|5torch8profiler4impl\d+(saveExtraArgs|computeFlops))|InternedStrings"
+    r"^_ZN(2at4_ops|3c1017ObservedOperators|5torch8profiler4impl\d+(saveExtraArgs|computeFlops))"
+    r"|InternedStrings"
 )
 """Code that holds operators' names without looking them up."""
 
@@ -45,17 +55,24 @@ _LISTS_OPERATORS = (
 class Rules:
     """Builds a library's graph."""
 
-    def __init__(self, library: Library, references: References, operators: Operators) -> None:
+    def __init__(
+        self, library: Library, relocations: Rows, references: References, operators: Operators
+    ) -> None:
         self._library, self._references, self._operators = library, references, operators
         self.graph = Graph(len(library))
         self._triggers = {feature: self._code(feature.trigger) for feature in FEATURES}
         self._features = [f for f in FEATURES if self._triggers[f] or self._code(f.landmark)]
         self.triggers = {feature.name: self._triggers[feature] for feature in self._features}
         self._startup = library.named(_STARTUP)
-        self._skippable = self._skippable_blocks()
-        self.registrars = list(self._skippable)
         self.newer_variants: dict[int, int] = {}
-        self._gate()
+        self.entries: dict[int, list[str]] = self._onednn_entries()
+        kernels = self._code(_KERNEL)
+        generated = self._generated_kernels(kernels)
+        keys = {f.name: f.keys for f in self._features if f.keys} | {TRAINING: TRAINING_KEYS}
+        startup = Startup(library, relocations, operators, self.graph, generated, keys)
+        self.optional = startup.optional
+        calls, held = (edges.where(~startup.replaces(edges)) for edges in references[:2])
+        self._gate(calls, held, kernels, generated)
         self._link_operators()
         self._link_features()
 
@@ -65,15 +82,14 @@ class Rules:
         found = self._library.named(pattern) & self._library.is_code
         return list(map(int, np.flatnonzero(found)))
 
-    def _gate(self) -> None:
-        library = self._library
-        calls, held = self._references.calls, self._references.addresses
-        kernels, features = self._code(_KERNEL), self._feature_code() | self._skippable
-        generated = self._generated_kernels(kernels)
+    def _gate(
+        self, calls: Edges, held: Edges, kernels: list[int], generated: dict[int, list[str]]
+    ) -> None:
+        library, features = self._library, self._typed_code() | self._feature_code()
         by_target, by_source = generated | features, self._registrars()
         held = self._gate_variants(held)
         registered = library.is_code & ~library.named(_PLUMBING) & ~self._startup
-        registered[kernels] = True
+        registered[kernels] = registered[self._code(_BOXED_FUNCTION)] = True
         waits = np.isin(held.target, list(by_target))
         waits |= np.isin(held.source, list(by_source)) & registered[held.target]
         held, waits = self._gate_registered(held, waits)
@@ -127,28 +143,8 @@ class Rules:
             held, waits = held.where(~mine), waits[~mine]
         return held, waits
 
-    def _skippable_blocks(self) -> dict[int, list[str]]:
-        """Blocks that only register `aten` kernels under one feature's dispatch key."""
-        found = {}
-        for piece in np.flatnonzero(self._startup & ~self._library.is_cold).tolist():
-            name, *aliases = self._library.names[piece]
-            block = _REGISTRAR.search(name)
-            # A clone, or a function inside the block, has a longer name.
-            is_whole = name.endswith("7LibraryE") and not name.startswith("_ZZ") and not aliases
-            if (
-                block
-                and block[1] == "aten"
-                and block[2]
-                and is_whole
-                and self._library.is_code[piece]
-            ):
-                for feature in self._features:
-                    if block[2] in feature.keys.split("|"):
-                        found[piece] = [feature.name, ALL_REGISTRATIONS]
-        return found
-
     def _all_match(self, piece: int, pattern: str) -> bool:
-        return all(re.search(pattern, name) for name in self._library.names[piece])
+        return all(re.search(pattern, name) for name in self._library.names.get(piece, [""]))
 
     def _generated_kernels(self, kernels: list[int]) -> dict[int, list[str]]:
         """Kernels whose name says which operator they serve. All of their aliases must."""
@@ -167,14 +163,42 @@ class Rules:
             if self._all_match(piece, feature.code)
         }
 
+    def _onednn_entries(self) -> dict[int, list[str]]:
+        """The implementations that oneDNN is sure to pass over while certain switches are off."""
+        found = {}
+        for piece in self._code(data_types.ONEDNN_ENTRY):
+            name, *aliases = self._library.names[piece]
+            own = [f.name for f in self._features if f.entries and re.search(f.entries, name)]
+            if not aliases and (switches := own or data_types.served_by(demangle(name))):
+                found[piece] = switches
+        return found
+
+    def _typed_code(self) -> dict[int, list[str]]:
+        """Functions that can run only for a tensor of some type.
+
+        A name alone does not show that: the compiler may have merged a function with its twin for
+        another type. One that asks a tensor for its data, as that type, has no such twin.
+        """
+        library, calls, found = self._library, self._references.calls, dict(self.entries)
+        for piece in self._code(data_types.ONEDNN_PADDING):
+            name, *aliases = library.names[piece]
+            if not aliases and (switches := data_types.served_by(demangle(name))):
+                found[piece] = switches
+        for group in (group for group in data_types.DATA_TYPES if group.aten):
+            getters = library.named(rf"^_ZNK2at10TensorBase\d+\w*data_ptrI{group.aten}")
+            for piece in calls.source[getters[calls.target]].tolist():
+                if self._all_match(piece, rf"^_ZN2at6native\w*?[a-z]I{group.aten}"):
+                    found[piece] = [group.name]
+        return found
+
     def _registrars(self) -> dict[int, str]:
         """Start-up code whose hand-written kernels serve one feature, or one namespace."""
         library = self._library
         namespaces = self._operators.namespaces - {"aten"}
         gates = {}
         for piece in np.flatnonzero(self._startup).tolist():
-            if (block := _REGISTRAR.search(library.name(piece))) and block[1] in namespaces:
-                gates[piece] = block[1]
+            if (block := block_of(library.name(piece))) and block.namespace in namespaces:
+                gates[piece] = block.namespace
             for feature in self._features:
                 if feature.files and re.search(feature.files, library.files[piece]):
                     gates[piece] = feature.name
@@ -208,9 +232,11 @@ class Rules:
 
     def _link_features(self) -> None:
         for feature in self._features:
+            switch = self.graph.switch(feature.name)
+            self.graph.link((switch, self.graph.switch(name)) for name in feature.implies)
             if feature.asked_by is None:
-                switch = self.graph.switch(feature.name)
                 self.graph.link((piece, switch) for piece in self._triggers[feature])
+        self.graph.link([(self.graph.switch(ALL_REGISTRATIONS), self.graph.switch(REGISTRIES))])
         if INTERPRETER in self.triggers:
             added = [self.graph.switch(name) for name in sorted(closure.INTERPRETER)]
             self.graph.link((self.graph.switch(INTERPRETER), operator) for operator in added)

@@ -10,6 +10,7 @@ from torchlink.slim.analysis.operators import Operators
 from torchlink.slim.analysis.parts import projects
 from torchlink.slim.analysis.references import as_edges, find_relocations
 from torchlink.slim.analysis.rules import Rules
+from torchlink.slim.analysis.startup import Optional
 from torchlink.slim.cache import cached
 from torchlink.slim.library import Library
 
@@ -26,8 +27,9 @@ class Survey(NamedTuple):
     operators: Operators
     triggers: dict[str, list[int]]
     """For each feature that the library has, the functions that start it."""
-    registrars: list[int]
-    """The start-up functions that may be skipped."""
+    optional: Optional
+    onednn_entries: list[int]
+    """Those that may be left out of a list, where they must decline and not throw."""
     newer_variants: dict[int, int]
     """From the variable that holds a kernel's variant for older CPUs, to that for the next."""
     projects: Numbers
@@ -49,7 +51,7 @@ def survey(library: Library, environment: Environment, progress: Progress) -> tu
 def _survey(library: Library, relocations: Rows) -> Survey:
     references = as_edges(library, relocations)
     operators = Operators(library, references)
-    rules = Rules(library, references, operators)
+    rules = Rules(library, relocations, references, operators)
     calls = Graph(len(library))
     calls.plain.append(references.calls)
     return Survey(
@@ -57,7 +59,8 @@ def _survey(library: Library, relocations: Rows) -> Survey:
         calls.settled(),
         operators,
         rules.triggers,
-        rules.registrars,
+        rules.optional,
+        list(rules.entries),
         rules.newer_variants,
         projects(library),
     )

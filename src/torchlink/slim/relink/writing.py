@@ -14,7 +14,7 @@ from torchlink.slim.library import Library
 from torchlink.slim.relink import folding, frames, symbols
 from torchlink.slim.relink.layout import lay_out
 from torchlink.slim.relocations import NOWHERE, Kind
-from torchlink.slim.x86_64 import relocation_types, stubs
+from torchlink.slim.x86_64 import arguments, relocation_types, stubs
 
 REPORTER = "torchlink_removed"
 """The function of `runtime.cpp` that a stub calls with its label."""
@@ -37,6 +37,12 @@ class Choice(NamedTuple):
     """The operators and features that are gone, for the note that `check` reads."""
     priority: int | None = None
     """In a program, when its constructors run. None for a shared library."""
+    declined: Collection[int] = ()
+    """Pieces whose stub tells oneDNN to try its next implementation."""
+    erased_calls: Collection[int] = ()
+    """The places of calls that are not made. Each would have returned its first argument."""
+    wrapped: Mapping[int, str] = {}
+    """Functions whose callers get `torchlink_NAME`, which may call `torchlink_original_NAME`."""
 
 
 class Written(NamedTuple):
@@ -66,8 +72,11 @@ class _Object:
         # A pointer to data that nothing needs is left empty.
         is_gone = library.is_data & ~self.live
         used = relocations[self.live[relocations["source"]] & ~is_gone[relocations["piece"]]]
+        is_erased = np.isin(used["place"], list(choice.erased_calls))
+        self.erased, used = used[is_erased], used[~is_erased]
         self.exports = exports = symbols.choose_exports(library, self.live, used, choice.wanted)
         named = exports.piece[exports.by_name & (exports.piece != NOWHERE)]
+        named = np.append(named, np.array(list(choice.wrapped), int))
         twins = folding.twins(library, self.live, used, exports.by_name[used["symbol"]], named)
         self.written = self.live & (twins == np.arange(len(library)))
         self.used = used[self.written[used["source"]]]
@@ -87,6 +96,8 @@ class _Object:
         self._add_sections()
         names = self._add_symbols()
         self._add_relocations()
+        self._erase_calls()
+        self._wrap()
         self._silence_constructors_of_mkl()
         self._relocate_unwinding()
         with open(path, "wb") as file:
@@ -149,17 +160,26 @@ class _Object:
         code += stubs.TLS_BLOCK.code
         self.skipped = len(code)
         code += stubs.SKIPPED
+        silent = dict.fromkeys(choice.declined, len(code)) | dict.fromkeys(
+            choice.skipped, self.skipped
+        )
+        code += stubs.DECLINED
+        self.wrappers = np.full(len(library), -1)
+        for piece in choice.wrapped:
+            code += bytes([stubs.TRAP]) * (len(code) % 2)
+            self.wrappers[piece] = len(code)
+            code += stubs.JUMP
         texts, places = bytearray(), dict[str, tuple[int, int]]()
         self.stubs = np.full(len(library), -1)
         for piece in missed.tolist():
             label = choice.labels.get(piece) or library.name(piece) or hex(library.starts[piece])
-            if piece not in choice.skipped and label not in places:
+            if piece not in silent and label not in places:
                 # An odd address would mark a pointer to a member function as virtual.
                 code += bytes([stubs.TRAP]) * (len(code) % 2)
                 places[label] = len(code), len(texts)
                 code += stubs.REMOVED.code
                 texts += label.encode(errors="surrogateescape") + b"\0"
-            self.stubs[piece] = self.skipped if piece in choice.skipped else places[label][0]
+            self.stubs[piece] = silent[piece] if piece in silent else places[label][0]
         self.stub_labels = np.array(list(places.values()), np.int64).reshape(-1, 2)
         return as_bytes(code), as_bytes(texts)
 
@@ -194,6 +214,12 @@ class _Object:
             cases, [addresses, self.stubs[pieces]], addresses + self.shift[pieces]
         )
 
+    def _new_target(self, pieces: Numbers, addresses: Numbers) -> tuple[Numbers, Numbers]:
+        """The same for a reference, which a wrapper catches if it leads to a function's start."""
+        section, offset = self._new_place(pieces, addresses)
+        caught = (self.wrappers[pieces] >= 0) & (self.library.starts[pieces] == addresses)
+        return section, np.where(caught, self.wrappers[pieces], offset)
+
     def _add_symbols(self) -> list[str]:
         """Returns the names of the global ones."""
         library, writer, for_program = self.library, self.writer, self.choice.priority is not None
@@ -204,8 +230,10 @@ class _Object:
         info, pieces = rows["info"][chosen], self.exports.piece[chosen]
         # A program's own definition wins, as it does when the loader binds.
         binding = STB_WEAK if for_program else info >> 4
-        size = np.where(self.stubs[pieces] >= 0, 0, rows["size"][chosen])
-        place = self._new_place(pieces, rows["address"][chosen])
+        size = np.where(
+            (self.stubs[pieces] >= 0) | (self.wrappers[pieces] >= 0), 0, rows["size"][chosen]
+        )
+        place = self._new_target(pieces, rows["address"][chosen])
         self.by_row[chosen] = writer.add_symbols(exported, binding, info & 15, *place, size)
 
         known = set(exported)
@@ -253,7 +281,7 @@ class _Object:
         is_catch = kind == Kind.CATCH
         home[is_catch], place[is_catch] = self.handlers, self.unwinding.moved(old_place[is_catch])
         target = used["target"].astype(np.int64)
-        section, offset = self._new_place(used["piece"], target)
+        section, offset = self._new_target(used["piece"], target)
 
         by_name = self.exports.by_name[used["symbol"]]
         symbol = np.where(by_name, self.by_row[used["symbol"]], np.array(self.anchors)[section])
@@ -290,6 +318,18 @@ class _Object:
                 labels,
             )
             self._call(places + stubs.REMOVED.call, relocation_types.CALL, self._import(REPORTER))
+
+    def _erase_calls(self) -> None:
+        calls = self.erased[self.written[self.erased["source"]]]
+        patch = as_bytes(arguments.RETURN_FIRST_ARGUMENT)
+        ends = calls["base"] + self.shift[calls["source"]]
+        self.contents[self.text][ends[:, None] + np.arange(-len(patch), 0)] = patch
+
+    def _wrap(self) -> None:
+        for piece, name in self.choice.wrapped.items():
+            self._name_functions([(f"torchlink_original_{name}", piece)], STB_GLOBAL)
+            place = self.wrappers[piece] + len(stubs.JUMP) - 4
+            self._call(place, relocation_types.CALL, self._import(f"torchlink_{name}"))
 
     def _call(self, places: ArrayLike, kind: int, symbol: ArrayLike, addend: ArrayLike = 0) -> None:
         """Relocate displacements that end their instructions."""

@@ -30,6 +30,9 @@ TLS_BLOCK = Stub(bytes.fromhex("50 66488d3d00000000 666648e800000000 59 c3"), 5,
 """`push rax`; the call for one variable, the block's first; `pop rcx; ret`."""
 SKIPPED = bytes.fromhex("c3")
 """`ret`"""
+DECLINED = bytes.fromhex("b803000000 c3")
+"""`mov eax, dnnl_unimplemented; ret`"""
+JUMP = bytes.fromhex("e900000000")
 
 _CALL_FOR_VARIABLE = np.frombuffer(bytes.fromhex("666648e8"), np.uint8)
 _INDIRECT, _CALL_THEN_NOP = 0xFF, np.frombuffer(bytes.fromhex("90e8"), np.uint8)
