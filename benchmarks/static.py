@@ -3,13 +3,15 @@
 Targets: a tenth of the operators in at most a quarter of the size; 2,000 members and 1 GB in under
 60 s and 2 GB, growing linearly. The members are copies of one real, unoptimised object, with its
 thousands of symbols and sections, and each calls an operator of the next by name.
+
+It also gives the size of the ONNX Runtime plug-in for upsampling, with a private libtorch.
 """
 
 import tempfile
 from pathlib import Path
 
 from benchmarks.common import TORCHLINK, compare
-from tests.support import native, operator_library
+from tests.support import mkl, native, operator_library, ort
 
 _MEMBER = """#include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
@@ -41,6 +43,17 @@ def size(folder):
         print(f"  {label:<44} {sizes[-1] / 1e6:8.2f} MB {sizes[-1] / sizes[0]:6.2f}x")
 
 
+def plugin(folder):
+    """Stripped, as it would be shipped."""
+    print("the ONNX Runtime plug-in for upsampling, with a private libtorch")
+    for number, options in enumerate(("--blas=mkl", "--blas=onednn;--cpu=x86-64-v3")):
+        settings = ("-DSTATIC_TORCH=ON", f"-DSTATIC_OPTIONS={options}")
+        env = {"MKLROOT": mkl.mklroot()}
+        built = ort.build_plugin(folder / f"plugin{number}", env=env, settings=settings)
+        native.run(native.tool("strip"), built, ok=True)
+        print(f"  {options.replace(';', ' '):<44} {built.stat().st_size / 1e6:8.2f} MB")
+
+
 def analysis(folder):
     """Beside `nm`, which only lists the symbols."""
     flags = ["-c", "-O0", *native.torch_flags(libraries=(), rpath=False)]
@@ -66,4 +79,5 @@ def analysis(folder):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         size(Path(scratch))
+        plugin(Path(scratch))
         analysis(Path(scratch))

@@ -1,5 +1,6 @@
 """`torchlink_link_static` and `static --link`, on a small libtorch."""
 
+import re
 import sys
 
 import pytest
@@ -36,6 +37,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_executable(before main.c)
 target_link_libraries(before outer)
 torchlink_link_static(before)
+install(TARGETS before DESTINATION bin)
 
 add_executable(after main.c)
 torchlink_link_static(after)
@@ -174,6 +176,12 @@ def test_nothing_is_linked_again(built):
     assert "Linking" not in native.run("cmake", "--build", built, ok=True).stdout
 
 
+def test_the_installed_program_does_not_name_torch_s_folder(built, tmp_path):
+    native.run("cmake", "--install", built, "--prefix", tmp_path, ok=True)
+    assert native.run(tmp_path / "bin/before", ok=True).stdout == EXPECTED
+    assert "torch" not in native.run("readelf", "-d", tmp_path / "bin/before", ok=True).stdout
+
+
 def test_a_program_that_loads_models_must_name_some(torch, tmp_path):
     source = "namespace torch::jit { int load(const char*); }\nint by_number(int, int);\n"
     source += "int main(int, char** argv) { return by_number(1, torch::jit::load(*argv)); }"
@@ -259,10 +267,14 @@ def test_a_program_opens_a_compiled_model(torch, tmp_path, needed):
     main = compiled(tmp_path / "main.o", source)
     options = static(torch, tmp_path, "--model", model)
     native.torchlink(*options, main, ok=True)
-    native.run("c++", main, f"@{tmp_path}/link/link.rsp", "-o", tmp_path / "app", ok=True)
-    for env in ({}, {"LD_LIBRARY_PATH": torch / "lib"}):
-        result = native.run(tmp_path / "app", model, env=env)
+    for linker in ("gold", "lld", "mold", "bfd"):
+        native.tool(f"ld.{linker}")
+        words = (main, f"@{tmp_path}/link/link.rsp", f"-fuse-ld={linker}")
+        native.run("c++", *words, "-o", tmp_path / "app", ok=True)
+        # The shared libtorch is within reach, and must stay out.
+        result = native.run(tmp_path / "app", model, env={"LD_LIBRARY_PATH": torch / "lib"})
         assert (result.returncode, result.stdout.count("c10 starts")) == (42, 1)
+    assert native.run(tmp_path / "app", model).returncode == 42
     other = native.build(tmp_path / "other.so", code.replace("gelu", "other"), *stubs[:1])
     assert "`--keep aoti_torch_cpu_other`" in native.run(tmp_path / "app", other, ok=False).stderr
     link = (*options, "--link", "c++", main, "-o", tmp_path / "other")
@@ -301,8 +313,9 @@ def test_a_version_script_that_hides_torch_is_followed(torch, tmp_path):
     (script := tmp_path / "own.map").write_text("{ global: depth; local: *; };")
     (words := tmp_path / "words").write_text(f'-Xlinker "--version-script={script}" -shared')
     command = ("c++", compiled(tmp_path / "a.o", PLUGIN), f"@{words}", "-o", tmp_path / "a.so")
-    native.torchlink(*static(torch, tmp_path, "--link", *command), ok=True)
+    said = native.torchlink(*static(torch, tmp_path, "--link", *command), ok=True).stdout
     assert exported(tmp_path / "a.so") == {"depth"}
+    assert re.search(r"the linked library is .*; needs glibc 2\.", said)
 
 
 def test_a_link_that_fails_shows_all_that_the_linker_says(torch, tmp_path):

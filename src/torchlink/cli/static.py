@@ -74,11 +74,12 @@ def run(options: argparse.Namespace, environment: Environment) -> int:
     """Write the folder, and say what is kept and how to link it."""
     from torchlink.build.static.cmake_words import for_cmake
 
-    reworded = for_cmake if options.cmake else str
     try:
-        _run(options, environment, reworded)
+        _run(options, environment, for_cmake if options.cmake else str)
     except TorchlinkError as error:
-        raise TorchlinkError(reworded(str(error))) from error
+        if options.cmake:
+            raise TorchlinkError(for_cmake(str(error))) from error
+        raise
     return 0
 
 

@@ -94,13 +94,16 @@ def link_words(binaries: Sequence[Binary], linker: Linker, folder: str, final: s
         words += [f"-Wl,--undefined={name}"] if is_taken else []
         words.append(f"-Wl,--export-dynamic-symbol={name}")
     needed = {each.name for binary in binaries for each in binary.needed}
-    if others := needed & {"libtorch.so", "libc10.so"}:
+    if others := needed & {_SONAME, "libtorch.so", "libc10.so"}:
         words.insert(0, os.path.join(final, _write_other_names(others, linker, folder)))
     return words
 
 
 def _write_other_names(sonames: Collection[str], linker: Linker, folder: str) -> str:
-    """A file has one soname. For each other, the program loads an empty library that it holds."""
+    """For each soname that the program lacks, it loads an empty library that it holds.
+
+    A file has only one, and gold gives a program none.
+    """
     rows = []
     for soname in sorted(sonames):
         path = os.path.join(folder, soname)

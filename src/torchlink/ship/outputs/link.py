@@ -13,6 +13,7 @@ from torchlink.formats.files import kind_of, map_file, read_binary
 from torchlink.ship import manifest
 from torchlink.ship.collect.link import LinkPlan
 from torchlink.ship.collect.objects import Objects
+from torchlink.ship.passes.floor import Floor
 from torchlink.ship.pipeline import Output
 from torchlink.ship.plan import Code
 from torchlink.ship.runs import Setting
@@ -81,6 +82,8 @@ class Link(Output[LinkPlan]):
             os.remove(output)
             raise
         self.size = os.path.getsize(output)
+        floor = Floor([Code(output, "own", read_binary(output)), *plan.other_code], ())
+        plan.glibc, plan.glibcxx = floor.glibc, floor.glibcxx
 
     def _parted(self, words: list[str]) -> tuple[list[str], list[str]]:
         """The kept members of archives, and the rest."""
