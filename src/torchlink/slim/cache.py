@@ -12,7 +12,7 @@ from torchlink.formats.binary import Bytes
 _Value = TypeVar("_Value")
 
 MAX_ENTRIES = 8
-"""A library has one, of some 180 MB."""
+"""A library has one, of some 320 MB."""
 MIN_LIBRARY = 1 << 24
 """A library of fewer bytes is analysed in about a second, and is not worth an entry."""
 

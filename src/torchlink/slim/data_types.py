@@ -18,6 +18,8 @@ class DataType(NamedTuple):
     """A pattern for the implementations in oneDNN that take nothing else."""
     aten: str = ""
     """The C++ type, mangled."""
+    kernels: str = ""
+    """A pattern for functions of ATen, where others use the type for sums or for scratch memory."""
 
 
 _AMX = r"jit_avx512_core_amx_\w*convolution_"
@@ -25,6 +27,9 @@ DATA_TYPES = (
     DataType("float8", r"float[48]", (9, 10, 13, 14, 15)),
     DataType("float16", r"^(float16|complex32)", (1,), aten="N3c104HalfE"),
     DataType("bfloat16", r"^bfloat16", (2,), rf"_bf16_|{_AMX}", "N3c108BFloat16E"),
+    DataType(
+        "float64", r"^(float64|complex128)", (7,), kernels=r"^_ZN2at\w+19cpu_flash_attentionIf?d"
+    ),
     DataType("int8", r"int[1-8]$|^q|^bits", (5, 6, 11, 12), rf"x8s8s32x|_int8_|{_AMX}"),
 )
 """From the rarest."""

@@ -18,7 +18,12 @@ TRAINING = "autograd"
 """The switch for the dispatch keys of `TRAINING_KEYS`. It is off only for `inference_only`."""
 TRAINING_KEYS = r"Autograd\w*|ADInplaceOrView|Autocast\w*"
 """Inference mode passes over these. On a thread that is not in it, their fallbacks do as much."""
-CPU_KERNELS = {"DEFAULT": ("default-kernels", "AVX2"), "AVX2": ("avx2-kernels", "AVX512")}
+OLDEST_KERNELS = "default-kernels"
+OLDEST_ONEDNN = (
+    r"^_ZNK?4dnnl4impl3cpu3x64\d+jit_(avx|sse41)_((f32|u8)_copy_|kernel_\w*gemm_)[a-z0-9_]*kern"
+)
+"""The parts of oneDNN's `gemm` that only a CPU without AVX2 runs."""
+CPU_KERNELS = {"DEFAULT": (OLDEST_KERNELS, "AVX2"), "AVX2": ("avx2-kernels", "AVX512")}
 """For a variant of ATen's kernels: its switch, and the variant that a newer CPU runs instead."""
 
 _KERNEL = r"^_ZN3c104impl(28wrap_kernel_functor|31make_boxed_from)\w*"
@@ -267,6 +272,11 @@ FEATURES = (
     ),
     _primitive("matmul"),
     _primitive("inner_product", inner_name="ip"),
+    # A convolution may be computed as an inner product, in the same direction.
+    _gradient("inner_product")._replace(
+        trigger=r"^dnnl_(inner_product|convolution)_backward|^dnnl_deconvolution_|ip_convolution_bwd",
+        code=rf"{_CREATE}\w+inner_product_bwd_data_t",
+    ),
     *map(_gradient, ("pooling", "batch_normalization", "layer_normalization", "eltwise")),
     # Only such a primitive asks for weights in its own packed format.
     _primitive("rnn", r"\w*(rnn|lstm|gru)")._replace(entries=r"\drnn_weights_reorder(_s8)?_tI"),

@@ -18,6 +18,7 @@ from torchlink.formats.elf.tables import Flags, Numbers
 from torchlink.formats.files import map_file
 from torchlink.formats.symbols import shorten
 from torchlink.slim.names import NameIndex
+from torchlink.slim.strings import string_starts
 
 MAX_SIZE = (1 << 31) - (1 << 26)
 """A 32-bit displacement reaches 2 GiB, and the stubs and the linker add to the library."""
@@ -69,9 +70,11 @@ class Library:
         self.exports = tables.symbols(elf, self.sections[".dynsym"])
         self.frames = tables.frames(elf, self.sections[".eh_frame"], self.sections[".eh_frame_hdr"])
 
-        self.starts: Numbers = np.unique(
-            np.concatenate([*self._code_starts(), *self._data_starts()])
-        )
+        objects = distinct(np.concatenate([*self._code_starts(), *self._data_starts()]))
+        strings = self._string_starts()
+        self.starts: Numbers = distinct(np.append(objects, strings))
+        self.is_strings: Flags = ~np.isin(self.starts, objects, kind="sort", assume_unique=True)
+        """Stretches of the pool of string literals."""
         self.sizes: Numbers = np.diff(self.starts, append=self.starts[-1])
         self.is_code: Flags = within(self.starts, self.text)
         self.is_data: Flags = within(self.starts, *self.object_sections())
@@ -107,6 +110,11 @@ class Library:
         self.runs_on[np.array(list(self.names), int) - 1] = False
         self.ends, self.is_whole_object = self._measure()
         """Where each piece's padding starts, and whether one data symbol spans the piece."""
+
+    def __getstate__(self) -> dict[str, object]:
+        """It is stored without its file, which the reader gives it again, and what made it."""
+        left_out = ("elf", "symbols", "_all_names", "_owners", "_index", "_other_parts")
+        return {name: value for name, value in vars(self).items() if name not in left_out}
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -162,11 +170,11 @@ class Library:
         starts = self.frames.handlers
         if not within(starts[starts != 0], section).all():
             raise UnsuitableError("it has exception tables outside `.gcc_except_table`")
-        bounds = np.append(np.unique(starts), section.address + section.size)
+        bounds = np.append(distinct(starts), section.address + section.size)
         return np.where(starts, bounds[np.searchsorted(bounds, starts, "right")] - starts, 0)
 
     def named(self, pattern: str) -> Flags:
-        """The pieces that have a symbol in which the pattern is found."""
+        """The pieces that have a symbol in which the pattern is found. Not for a stored library."""
         found = np.zeros(len(self), bool)
         found[[self._owners[number] for number in self._index.search(pattern)]] = True
         return found
@@ -262,6 +270,14 @@ class Library:
         ]
         return [starts, ends, bounds, *slots]
 
+    def _string_starts(self) -> Numbers:
+        """None lies inside an object that has a symbol."""
+        rodata, rows = self.sections[".rodata"], self.symbols.rows
+        cuts = rodata.address + string_starts(tables.contents(self.elf, rodata))
+        rows = rows[within(rows["address"], rodata)]
+        starts = np.concatenate([rows["address"], cuts])
+        return np.intersect1d(cuts, _outermost(starts, np.append(rows["size"], 0 * cuts)))
+
     def _name_pieces(self) -> None:
         rows = self.symbols.rows
         kinds = rows["info"] & 15
@@ -304,7 +320,11 @@ class Library:
 
 def read_library(path: str) -> Library:
     """The library at `path`."""
-    elf = Elf(path, map_file(path))
+    return library_of(Elf(path, map_file(path)))
+
+
+def library_of(elf: Elf) -> Library:
+    """The same, for a file that is open."""
     with reading():
         return Library(elf)
 
@@ -321,6 +341,12 @@ def within(addresses: Numbers, *sections: Section) -> Flags:
     for section in sections:
         found |= (addresses >= section.address) & (addresses < section.address + section.size)
     return found
+
+
+def distinct(values: Numbers) -> Numbers:
+    """As `np.unique`, which hashes, and takes many times as long for a million addresses."""
+    ordered = np.sort(values)
+    return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]])
 
 
 def _outermost(starts: Numbers, sizes: Numbers) -> Numbers:

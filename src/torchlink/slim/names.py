@@ -32,12 +32,12 @@ class NameIndex:
         return [self._numbers[index] for index in found]
 
     def _candidates(self, outline: str) -> Iterable[int]:
-        if outline.startswith("^"):
-            prefix = start[0] if (start := _PLAIN.match(outline, 1)) else ""
-            return range(*(bisect_left(self._names, prefix + end) for end in ("", "\U0010ffff")))
-        if plain := max(_PLAIN.findall(outline), key=len, default=""):
-            return self._holding(plain)
-        return range(len(self._names))
+        start = _PLAIN.match(outline, 1) if outline.startswith("^") else None
+        prefix = start[0] if start else ""
+        starting = range(*(bisect_left(self._names, prefix + end) for end in ("", "\U0010ffff")))
+        plain = max(_PLAIN.findall(outline), key=len, default="")
+        is_rarer = len(plain) > len(prefix) + 2 and len(starting) > len(self._names) // 4
+        return self._holding(plain) if is_rarer else starting
 
     def _holding(self, text: str) -> Iterator[int]:
         following = 0

@@ -14,14 +14,14 @@ from torchlink.base.text import file_name, listed
 from torchlink.formats.elf.reader import Elf
 from torchlink.formats.elf.tables import Rows
 from torchlink.formats.files import map_file
-from torchlink.slim import lookups
+from torchlink.slim import hooks
 from torchlink.slim.analysis import reach, why
 from torchlink.slim.analysis.parts import parts
 from torchlink.slim.analysis.reach import Kept
 from torchlink.slim.analysis.references import find_relocations
 from torchlink.slim.analysis.survey import STEPS, Survey, survey
 from torchlink.slim.blas.supply import Supply
-from torchlink.slim.features import KEEPABLE
+from torchlink.slim.features import KEEPABLE, OLDEST_KERNELS
 from torchlink.slim.library import Library, UnsuitableError, read_library
 from torchlink.slim.needs import Needs, Slimmed, UnsuitableLibraryError
 from torchlink.slim.relink import debug_file, symbols, toolchain
@@ -152,13 +152,12 @@ def _objects(
     needs = needs._replace(users=[*needs.users, linker.dependencies[CORE]])
     with _unsuitable_is_refused(linker.library):
         progress("reading libtorch's symbols", 0, STEPS)
-        library = read_library(linker.library)
-        relocations, surveyed = survey(library, linker.environment, progress)
+        library, relocations, surveyed = survey(linker.library, linker.environment, progress)
         progress("following the program's calls", 3, STEPS)
         kept, entry_points, offered = _with_blas(linker, library, relocations, surveyed, needs)
         notes = _refuse_unsupplied(linker, library, surveyed, kept, entry_points, needs)
         progress("writing the objects", 4, STEPS)
-        wrapped = {p: name for p, name in lookups.find_lookups(library).items() if kept.pieces[p]}
+        wrapped = {p: name for p, name in hooks.find_lookups(library).items() if kept.pieces[p]}
         choice = _choice(surveyed, kept)._replace(
             offered=offered, priority=priority, wrapped=wrapped
         )
@@ -167,9 +166,10 @@ def _objects(
             library, _with_newer_kernels(relocations, surveyed, kept), choice, path
         )
     paths = [toolchain.compile_runtime(linker, folder, message, priority is not None), path]
-    if wrapped:
-        missing = reach.unregistered(surveyed, kept)
-        paths.append(lookups.compile_lookups(linker.compiler, linker.environment, folder, missing))
+    missing = reach.unregistered(surveyed, kept)
+    paths += hooks.compile_hooks(
+        linker.compiler, linker.environment, folder, written.imports, missing
+    )
     supply = linker.blas.supply(sorted(entry_points), folder, final_folder)
     return _Objects(library, surveyed, kept, written, paths, supply, notes)
 
@@ -178,7 +178,7 @@ def _choice(surveyed: Survey, kept: Kept) -> Choice:
     """What is written of the library, and what takes the place of the rest."""
     gone = {name for piece, name in kept.waits_for.items() if not kept.pieces[piece]}
     gone &= surveyed.operators.families | surveyed.operators.namespaces | KEEPABLE
-    calls = surveyed.optional.calls
+    calls, oldest = surveyed.optional.calls, surveyed.graph.switches.get(OLDEST_KERNELS)
     return Choice(
         kept.pieces,
         kept.symbols,
@@ -186,6 +186,7 @@ def _choice(surveyed: Survey, kept: Kept) -> Choice:
         skipped={piece for piece in surveyed.optional.functions if not kept.pieces[piece]},
         declined=surveyed.onednn_entries,
         removed=sorted(gone - set(kept.operators)),
+        replaced=[hooks.ENVIRONMENT] if oldest and not kept.reached.live[oldest] else [],
         erased_calls=calls[~kept.reached.live[calls[:, 1:]].any(axis=1), 0].tolist(),
     )
 
@@ -200,7 +201,8 @@ def _with_blas(
     imported = {name: piece for name, piece in imported.items() if library.is_mkl[piece]}
     called = set(needs.local_symbols)
     while True:
-        offered = [piece for piece, names in library.names.items() if not called.isdisjoint(names)]
+        named = library.names.items() if called else ()
+        offered = [piece for piece, names in named if not called.isdisjoint(names)]
         kept = reach.answer(library, surveyed, question.including(offered, "`--blas` calls it"))
         used = into_mkl[kept.pieces[into_mkl["source"]]]
         names = symbols.mkl_names(library, used)

@@ -103,8 +103,9 @@ class Graph:
     def waiting(self, live: Flags) -> dict[int, str]:
         """For each node that a switch holds back, the name of one that is off."""
         names = {node: name for name, node in self.switches.items()}
+        sources, targets, switches = self._gates
+        held_back = ~live[targets] & ((sources >= self.pieces) | ~live[switches])
         return {
             target: names[source if live[switch] and source in names else switch]
-            for source, target, switch in reversed(self._gates.T.tolist())
-            if not live[target] and (source in names or not live[switch])
+            for source, target, switch in reversed(self._gates.T[held_back].tolist())
         }

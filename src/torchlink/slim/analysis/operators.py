@@ -152,4 +152,9 @@ def _string(data: bytes, offset: int) -> str:
 
 
 def _scripts(data: bytes) -> list[str]:
-    return [text.decode("latin-1") for text in data.split(b"\0") if b"def " in text]
+    """The strings that may hold TorchScript source."""
+    found, end = [], 0
+    while (at := data.find(b"def ", end)) >= 0:
+        start, end = data.rfind(b"\0", 0, at) + 1, data.find(b"\0", at) % (len(data) + 1)
+        found.append(data[start:end].decode("latin-1"))
+    return found

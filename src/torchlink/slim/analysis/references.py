@@ -22,10 +22,11 @@ OVERSHOOT = 4096
 oneDNN's `gemm` points 320 bytes before an array. Constants within this distance stay in place.
 """
 SMALL_OVERSHOOT = 512
-"""The same where a page would cost too much: for a table of pointers, or a huge object."""
+"""The same where a page would cost too much: for a table of pointers, a huge object or a string."""
 SMALLEST_ARRAY = 128
 """What a constructor makes of fewer bytes is taken for a string, a container or a lock."""
 _NAMES_END_OF_DATA = "^(de)?register_tm_clones$"
+"""The compiler's own start-up code points at the end of the variables, and means none of them."""
 _THREAD_LOCAL = (Kind.TLS_VARIABLE, Kind.TLS_BLOCK, Kind.TLS_OFFSET)
 
 
@@ -165,6 +166,8 @@ def _is_mkl_table(library: Library, relocations: Rows) -> Flags:
 
 def as_edges(library: Library, relocations: Rows) -> References:
     """Which piece needs which."""
+    is_end = library.named(_NAMES_END_OF_DATA)[relocations["source"]]
+    relocations = relocations[~(is_end & library.is_variable[relocations["piece"]])]
     own = relocations[relocations["piece"] != NOWHERE]
     kind = own["kind"]
     edges = Edges(own["source"].astype(np.int64), own["piece"].astype(np.int64))
@@ -204,7 +207,7 @@ def indexed_pieces(library: Library, relocations: Rows) -> Numbers:
 
 
 def nearby(
-    library: Library, pieces: Numbers, targets: Numbers, reach: int
+    library: Library, pieces: Numbers, targets: Numbers, reach: int | Numbers
 ) -> tuple[Numbers, Numbers]:
     """For each target, the range of these pieces that lie within reach of it."""
     first = np.searchsorted(library.starts[pieces + 1], targets - reach)
@@ -245,8 +248,7 @@ def _to_nearby_tables(library: Library, relocations: Rows, pools: Flags) -> Edge
     made = library.is_constructor[relocations["source"]] & library.is_variable[relocations["piece"]]
     objects = relocations["piece"][made]
     tables_ = np.setdiff1d(tables_, objects[library.sizes[objects] < SMALLEST_ARRAY])
-    is_exact = made | library.named(_NAMES_END_OF_DATA)[relocations["source"]]
-    loose = relocations[may_overshoot(library, relocations) & ~is_exact]
+    loose = relocations[may_overshoot(library, relocations) & ~made]
     # Code names a class's virtual table at its first function, and its type at the start.
     offset = loose["target"] - library.starts[loose["piece"]]
     loose = loose[~(library.is_class_data[loose["piece"]] & np.isin(offset, (0, 16)))]

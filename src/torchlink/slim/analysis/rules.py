@@ -25,6 +25,8 @@ from torchlink.slim.features import (
     CPU_KERNELS,
     FEATURES,
     INTERPRETER,
+    OLDEST_KERNELS,
+    OLDEST_ONEDNN,
     REGISTRIES,
     TRAINING,
     TRAINING_KEYS,
@@ -86,6 +88,7 @@ class Rules:
         self, calls: Edges, held: Edges, kernels: list[int], generated: dict[int, list[str]]
     ) -> None:
         library, features = self._library, self._typed_code() | self._feature_code()
+        features |= self._entered_only_with(OLDEST_ONEDNN, OLDEST_KERNELS)
         by_target, by_source = generated | features, self._registrars()
         held = self._gate_variants(held)
         registered = library.is_code & ~library.named(_PLUMBING) & ~self._startup
@@ -156,12 +159,13 @@ class Rules:
         return gates
 
     def _feature_code(self) -> dict[int, list[str]]:
-        return {
-            piece: [feature.name]
-            for feature in self._features
-            for piece in self._code(feature.code)
-            if self._all_match(piece, feature.code)
-        }
+        found: dict[int, list[str]] = {}
+        for feature in self._features:
+            found |= self._entered_only_with(feature.code, feature.name)
+        return found
+
+    def _entered_only_with(self, pattern: str, switch: str) -> dict[int, list[str]]:
+        return {piece: [switch] for piece in self._code(pattern) if self._all_match(piece, pattern)}
 
     def _onednn_entries(self) -> dict[int, list[str]]:
         """The implementations that oneDNN is sure to pass over while certain switches are off."""
@@ -184,10 +188,12 @@ class Rules:
             name, *aliases = library.names[piece]
             if not aliases and (switches := data_types.served_by(demangle(name))):
                 found[piece] = switches
+        for group in data_types.DATA_TYPES:
+            found |= self._entered_only_with(group.kernels, group.name)
         for group in (group for group in data_types.DATA_TYPES if group.aten):
             getters = library.named(rf"^_ZNK2at10TensorBase\d+\w*data_ptrI{group.aten}")
             for piece in calls.source[getters[calls.target]].tolist():
-                if self._all_match(piece, rf"^_ZN2at6native\w*?[a-z]I{group.aten}"):
+                if self._all_match(piece, rf"^_ZN2at6native\w*?[a-z]I[fd]?{group.aten}"):
                     found[piece] = [group.name]
         return found
 

@@ -20,8 +20,8 @@ from torchlink.slim.analysis.graph import Edges, Graph, edges_of
 from torchlink.slim.analysis.operators import Operators
 from torchlink.slim.analysis.references import SMALL_OVERSHOOT, SMALLEST_ARRAY, may_overshoot
 from torchlink.slim.features import ALL_REGISTRATIONS, NAMESPACE_SWITCHES, REGISTRIES
+from torchlink.slim.hooks import find_lookups
 from torchlink.slim.library import Library, within
-from torchlink.slim.lookups import find_lookups
 from torchlink.slim.relocations import NOWHERE, Kind
 from torchlink.slim.x86_64 import arguments
 

@@ -1,10 +1,13 @@
 """All that is known of a library before anything is asked of it. It is worked out once."""
 
+import gc
 from typing import NamedTuple
 
 from torchlink.base.environment import Environment
 from torchlink.base.progress import Progress
+from torchlink.formats.elf.reader import Elf
 from torchlink.formats.elf.tables import Numbers, Rows
+from torchlink.formats.files import map_file
 from torchlink.slim.analysis.graph import Graph
 from torchlink.slim.analysis.operators import Operators
 from torchlink.slim.analysis.parts import projects
@@ -12,7 +15,7 @@ from torchlink.slim.analysis.references import as_edges, find_relocations
 from torchlink.slim.analysis.rules import Rules
 from torchlink.slim.analysis.startup import Optional
 from torchlink.slim.cache import cached
-from torchlink.slim.library import Library
+from torchlink.slim.library import Library, library_of
 
 STEPS = 6
 """Those of a whole job, of which a survey takes the first three."""
@@ -36,16 +39,27 @@ class Survey(NamedTuple):
     """For each piece, the project that it comes from."""
 
 
-def survey(library: Library, environment: Environment, progress: Progress) -> tuple[Rows, Survey]:
-    """A library's relocations and its survey, from the cache if they are there."""
+def survey(path: str, environment: Environment, progress: Progress) -> tuple[Library, Rows, Survey]:
+    """A library, its relocations and its survey, from the cache if they are there."""
+    elf = Elf(path, map_file(path))
 
-    def analyse() -> tuple[Rows, Survey]:
+    def analyse() -> tuple[Library, Rows, Survey]:
+        library = library_of(elf)
         progress("decoding libtorch, once for each wheel", 1, STEPS)
         relocations = find_relocations(library)
         progress("finding its registrations, once for each wheel", 2, STEPS)
-        return relocations, _survey(library, relocations)
+        return library, relocations, _survey(library, relocations)
 
-    return cached(library.elf.data, environment, analyse)
+    # Millions of lists are made here, and no garbage: collecting would take a third of the time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        library, relocations, surveyed = cached(elf.data, environment, analyse)
+    finally:
+        if was_collecting:
+            gc.enable()
+    library.elf = elf
+    return library, relocations, surveyed
 
 
 def _survey(library: Library, relocations: Rows) -> Survey:

@@ -72,7 +72,9 @@ def _joined(library: Library, relocations: Rows, live: Flags, used: Rows) -> Fla
     for section in library.object_sections():
         near = candidates[within(library.starts[candidates], section)]
         mine = np.flatnonzero(within(library.starts[homes], section))
-        a, b = references.nearby(library, near, targets[mine], references.OVERSHOOT)
+        is_string = library.is_strings[homes[mine]]
+        reach = np.where(is_string, references.SMALL_OVERSHOOT, references.OVERSHOOT)
+        a, b = references.nearby(library, near, targets[mine], reach)
         # Only the first and the last in reach can be huge.
         closest = references.nearby(library, near, targets[mine], references.SMALL_OVERSHOOT)
         is_huge = np.append(library.sizes[near] > _HUGE, False)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.tables import STB_GLOBAL, STB_LOCAL, STB_WEAK, Flags, Numbers, Rows
 from torchlink.formats.objects.elf_writer import ObjectWriter, as_bytes
-from torchlink.slim.library import Library
+from torchlink.slim.library import Library, within
 from torchlink.slim.relink import folding, frames, symbols
 from torchlink.slim.relink.layout import lay_out
 from torchlink.slim.relocations import NOWHERE, Kind
@@ -43,6 +43,8 @@ class Choice(NamedTuple):
     """The places of calls that are not made. Each would have returned its first argument."""
     wrapped: Mapping[int, str] = {}
     """Functions whose callers get `torchlink_NAME`, which may call `torchlink_original_NAME`."""
+    replaced: Collection[str] = ()
+    """Imports in whose place `torchlink_NAME` is called."""
 
 
 class Written(NamedTuple):
@@ -69,8 +71,8 @@ class _Object:
         self.library, self.choice = library, choice
         self.live = choice.live & ~library.is_mkl
         self.live[library.piece_at(frames.personalities(library))] = True
-        # A pointer to data that nothing needs is left empty.
-        is_gone = library.is_data & ~self.live
+        # A pointer to data that nothing needs is left empty. Variables all keep their places.
+        is_gone = library.is_data & ~self.live & ~library.is_variable
         used = relocations[self.live[relocations["source"]] & ~is_gone[relocations["piece"]]]
         is_erased = np.isin(used["place"], list(choice.erased_calls))
         self.erased, used = used[is_erased], used[~is_erased]
@@ -251,6 +253,7 @@ class _Object:
             # One that the library's own link found must be taken from an archive too.
             is_weak = rows["info"][row] >> 4 == STB_WEAK and not versions[row]
             name = names[row] + ("" if for_program else versions[row])
+            name = f"torchlink_{names[row]}" if names[row] in self.choice.replaced else name
             kind = tables.STT_TLS if rows["info"][row] & 15 == tables.STT_TLS else 0
             self.by_row[row] = self._import(name, STB_WEAK if is_weak else STB_GLOBAL, kind)
         return exported
@@ -363,7 +366,8 @@ class _Object:
         for number, (section, data) in enumerate(self.layout.sections, 1):
             if section.type in (tables.SHT_INIT_ARRAY, tables.SHT_FINI_ARRAY):
                 entries = section.address + np.arange(0, len(data), 8)
-                empty = np.setdiff1d(entries, self.used["place"]) - section.address
+                filled = self.used["place"][within(self.used["place"], section)]
+                empty = np.setdiff1d(entries, filled) - section.address
                 target = self.anchors[self.text], self.skipped
                 self.writer.add_relocations(number, empty, relocation_types.ABSOLUTE, *target)
 
