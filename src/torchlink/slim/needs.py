@@ -49,6 +49,8 @@ class Needs(NamedTuple):
     """Those that a compiled model calls by name. They need no interpreter."""
     local_symbols: Sequence[str] = ()
     """Functions that the library does not export, and that another object of the link calls."""
+    wrapped_functions: Sequence[str] = ()
+    """Their callers get `torchlink_NAME` instead, which may call `torchlink_original_NAME`."""
     inference_only: bool = False
     """Whether libtorch runs only under `c10::InferenceMode`, on tensors that were made there."""
     dtypes: frozenset[str] | None = None

@@ -161,6 +161,8 @@ def _objects(
         choice = _choice(surveyed, kept)._replace(
             offered=offered, priority=priority, wrapped=wrapped
         )
+        asked = {p: n for p in offered for n in library.names[p] if n in needs.wrapped_functions}
+        choice = choice._replace(wrapped={**choice.wrapped, **asked})
         path = os.path.join(folder, "torch_cpu.o")
         written = write_object(
             library, _with_newer_kernels(relocations, surveyed, kept), choice, path

@@ -22,12 +22,21 @@ const char* torch_exception_get_what_without_backtrace();
 TORCHLINK_LINKED int __wrap___cxa_atexit(void (*)(void*), void*, void*) { return 0; }
 }
 
+namespace torchlink {
+inline bool is_in_weights(const void* data) {
+  return data >= torchlink_weights && data < torchlink_weights + WEIGHTS_SIZE;
+}
+}  // namespace torchlink
+
 #include "arena.h"
 #include "arguments.h"
 #include "kernel_errors.h"
 #include "model.h"
 #include "tensors.h"
 #include "threads.h"
+#ifdef USES_ONEDNN
+#include "weight_cache.h"
+#endif
 
 namespace torchlink {
 

@@ -70,8 +70,7 @@ struct Output {
     DLTensor& tensor = managed.dl_tensor;
     tensor = {handle.data_ptr(), {kDLCPU, 0}, int32_t(ndim), type, handle.sizes(), handle.strides()};
     strides = dense_strides(ndim, tensor.shape);
-    const char* data = static_cast<char*>(tensor.data);
-    bool is_own = data < torchlink_weights || data >= torchlink_weights + WEIGHTS_SIZE;
+    bool is_own = !is_in_weights(tensor.data);
     for (int d = 0; d < ndim; d++) is_own &= tensor.shape[d] < 2 || tensor.strides[d] == strides[d];
     if (!is_own) {
       int32_t dtype;

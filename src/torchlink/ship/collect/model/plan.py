@@ -29,7 +29,10 @@ from torchlink.slim.x86_64 import levels
 
 DEFAULT_LEVEL = "x86-64-v3"
 _PROXY_CONSTRUCTOR = re.compile(rb"\0(_ZN5torch12aot_inductor16OSSProxyExecutorC2ERK\w+?Eb\w*)\0")
+_CALLS_ONEDNN = re.compile(r"aoti_torch_cpu_(mkldnn_|_linear_pointwise)")
 _EXCEPTION_TEXT = "torch_exception_get_what_without_backtrace"
+_NOT_EXPORTED = re.compile(r"dnnl_|\w+OSSProxyExecutor")
+_ORIGINAL = "torchlink_original_"
 _WRITTEN_BY_INDUCTOR = ("prims", "quantized_decomposed", "torchao", "pt2e_quant")
 """Namespaces that only Python defines, whose operators the compiler turns into code of its own."""
 
@@ -115,6 +118,8 @@ class ModelPlan(Plan):
         macros = {"LEVEL": f'"{self.level}"', "HAS_LEVEL": levels.condition(self.level)}
         if read_binary(self._linker.library).lookup(_EXCEPTION_TEXT):
             macros["HAS_TORCH_EXCEPTION_TEXT"] = "1"
+        if _CALLS_ONEDNN.search(self.code.wrapper):
+            macros["USES_ONEDNN"] = "1"
         if self.code.proxy_calls:
             if not (found := _PROXY_CONSTRUCTOR.search(map_file(self._linker.library))):
                 raise FileError(self._linker.library, "has no proxy executor that torchlink knows")
@@ -129,6 +134,7 @@ class ModelPlan(Plan):
         proxied = sorted(pt2.graph_needs(calls)[0]) if calls else []
         _refuse_custom(self.model.path, proxied)
         dtypes = {name.removeprefix("aoti_torch_dtype_") for name in imports} - imports
+        wrapped = [name.removeprefix(_ORIGINAL) for name in imports if name.startswith(_ORIGINAL)]
         return Needs(
             users,
             why=self.options.why,
@@ -136,7 +142,8 @@ class ModelPlan(Plan):
             inference_only=True,
             # An operator that is called by name may make tensors of any type.
             dtypes=None if calls else frozenset(dtypes),
-            local_symbols=[name for name in imports if "OSSProxyExecutor" in name],
+            local_symbols=[*filter(_NOT_EXPORTED.match, imports), *wrapped],
+            wrapped_functions=wrapped,
         )
 
     def _add_openmp(self, folder: str) -> str:

@@ -18,6 +18,7 @@ from typing import Any
 torch: Any = importlib.import_module("torch")
 pytree: Any = importlib.import_module("torch.utils._pytree")
 inductor: Any = importlib.import_module("torch._inductor")
+symbolic_shapes: Any = importlib.import_module("torch.fx.experimental.symbolic_shapes")
 
 _numbers = itertools.count()
 
@@ -56,10 +57,11 @@ class Exported:
         self._module: Any = None
 
     def compile(self, settings: dict[str, object]) -> str:
+        self._module = self.program.module()
+        _use_convolutions(self.program)
         path: str = inductor.aoti_compile_and_package(
             self.program, package_path="compiled.pt2", inductor_configs=settings
         )
-        self._module = self.program.module()
         return path
 
     def eager(self, tensors: list[Any]) -> list[Any]:
@@ -114,6 +116,39 @@ class Exported:
                     tensor = tensor.narrow(dimension, 0, scale + offset)
             tensors.append(tensor.contiguous())
         return tensors
+
+
+def _use_convolutions(program: Any) -> None:
+    """Write each float32 linear layer as a 1x1 convolution, which oneDNN runs a fifth faster."""
+    graph, aten = program.graph, torch.ops.aten
+    weights = program.graph_signature.inputs_to_parameters
+    for node in list(graph.nodes):
+        if node.target == aten.linear.default:
+            (rows, weight, bias), is_transposed = (*node.args, None)[:3], False
+        elif node.target == aten.addmm.default:
+            (bias, rows, weight), is_transposed = node.args, True
+        else:
+            continue
+        if node.kwargs or not all(part.name in weights for part in (weight, bias) if part):
+            continue
+        matrix, given = weight.meta["val"], rows.meta["val"]
+        is_plain = matrix.dim() == 2 and (
+            not bias or bias.meta["val"].shape == (matrix.shape[is_transposed],)
+        )
+        is_sized = not symbolic_shapes.free_unbacked_symbols(given) and all(matrix.shape)
+        if is_plain and is_sized and given.dtype == matrix.dtype == torch.float32:
+            node.target, node.args = _linear, (rows, weight, bias, is_transposed)
+    program.graph_module.recompile()
+
+
+def _linear(rows: Any, weight: Any, bias: Any, is_transposed: bool) -> Any:
+    """The rows are the pixels of one image whose channels come last, so nothing is copied."""
+    weight = weight.t().contiguous() if is_transposed else weight
+    outputs, inputs = weight.shape
+    image = rows.reshape(1, -1, 1, inputs).permute(0, 3, 1, 2)
+    # The filter's strides must say "channels last": those of an image one pixel wide may not.
+    result = torch.conv2d(image, weight.reshape(outputs, 1, 1, inputs).permute(0, 3, 1, 2), bias)
+    return result.permute(0, 2, 3, 1).reshape(*rows.shape[:-1], outputs)
 
 
 def _import_classes(path: str) -> None:
