@@ -18,6 +18,7 @@ FUNCTIONS = {
     " blas cpu why gpu without debug_symbols",
     "fix": "env * yes dry_run undo torch wheels_from",
     "load": "path",
+    "pack": "model output * name blas cpu torch glibc",
     "resolve": "*requirements files torch wheels_from",
     "shrink": "env output * device gpu without keep run slim blas cpu why glibc debug_symbols",
 }
@@ -35,6 +36,8 @@ RESULTS = {
     "Flags": "cflags libs text notes",
     "Bundle": "path target files glibc glibcxx slimmed notes warnings failed_runs instruction_sets",
     "BundledFile": "path size sha256 origin package reason",
+    "Packed": "path name library code_size weights_size signature cpu glibc glibcxx is_identical"
+    " from_compiled from_eager slimmed notes warnings",
     "Shrunk": "path before after parts notes next_option glibc glibcxx slimmed warnings",
     "ShrunkPart": "name before after",
 }
@@ -51,6 +54,7 @@ OPTIONS = {
     "ops": "--format --json",
     "bundle": "-o --output --torch --device --model --run --slim --keep"
     " --glibc --include --blas --cpu --why --gpu --without --debug-symbols",
+    "pack": "-o --output --name --torch --glibc --blas --cpu --why",
     "static": "-o --output --model --op --ops --torchgen --torch"
     " --from-shared --blas --cpu --keep --why --run --glibc --export --link --cmake",
     "shrink": "-o --output --device --gpu --without --keep --run --slim --blas --cpu"

@@ -1,8 +1,10 @@
 """The C++ that describes one model to the interface in `source/`, and includes both."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from torchlink.build.pack import guards
+from torchlink.build.pack.weights import Layout
 from torchlink.libtorch.models.generated import Generated
 from torchlink.libtorch.models.signature import DTYPES, Signature, Tensor
 
@@ -10,9 +12,10 @@ WRAPPER = "wrapper.cpp"
 _NO_LIMIT = "INT64_MAX"
 
 
-def library_source(name: str, signature: Signature, model: Generated) -> str:
+def library_source(name: str, signature: Signature, model: Generated, layout: Layout) -> str:
     """`WRAPPER` and the model's header must be on the include path."""
     lines = [
+        '#include "kernel_errors.h"',
         f'#include "{WRAPPER}"',
         f'#include "public/{name}.h"',
         '#include "model_spec.h"',
@@ -21,7 +24,8 @@ def library_source(name: str, signature: Signature, model: Generated) -> str:
         "namespace torchlink {",
         f"using Status = {name}_status;",
         f"using TensorInfo = {name}_tensor_info;",
-        f"constexpr size_t WEIGHTS_SIZE = {model.weights.size};",
+        f"constexpr size_t WEIGHTS_SIZE = {layout.size};",
+        _array("size_t", "WEIGHT_OFFSETS", layout.offsets),
         f"constexpr bool HAS_STATE = {str(model.weights.is_written).lower()};",
         f"constexpr char PROXY_CALLS[] = {c_string(model.proxy_calls)};",
         *_inputs(signature),
@@ -31,6 +35,16 @@ def library_source(name: str, signature: Signature, model: Generated) -> str:
         '#include "interface.h"',
     ]
     return "".join(f"{line}\n" for line in lines)
+
+
+def wrapper_source(model: Generated) -> str:
+    """torch's wrapper, with each call of a kernel made as `kernel_errors.h` needs it."""
+    kernels = set(re.findall(r'extern "C"\s+void\s+(\w+)\s*\(', model.kernels))
+
+    def rewritten(call: re.Match[str]) -> str:
+        return f"{call[1]}torchlink::Kernel{{{call[2]}}}(" if call[2] in kernels else call[0]
+
+    return re.sub(r"^( +)(\w+)\(", rewritten, model.wrapper, flags=re.MULTILINE)
 
 
 def c_string(text: str | bytes) -> str:

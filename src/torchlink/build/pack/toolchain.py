@@ -7,7 +7,8 @@ from pathlib import Path
 
 from torchlink.base import command
 from torchlink.base.errors import FileError, TorchlinkError
-from torchlink.build.pack.description import WRAPPER, c_string
+from torchlink.build.pack.description import WRAPPER, c_string, wrapper_source
+from torchlink.build.pack.weights import Layout
 from torchlink.libtorch.models.generated import EXPORT_INSTEAD, Generated, Weights
 from torchlink.slim.needs import LEVELS
 from torchlink.slim.relinking import Linker
@@ -37,7 +38,11 @@ def compile_model(
     folder: str,
 ) -> list[str]:
     """Returns the objects of the interface with the wrapper, and of the kernels."""
-    sources = {WRAPPER: model.wrapper, "kernels.cpp": model.kernels, "library.cpp": library_source}
+    sources = {
+        WRAPPER: wrapper_source(model),
+        "kernels.cpp": model.kernels,
+        "library.cpp": library_source,
+    }
     for name, text in sources.items():
         Path(folder, name).write_text(text, encoding="utf-8")
     of_torch = _arithmetic_options(model)
@@ -66,16 +71,17 @@ def _arithmetic_options(model: Generated) -> list[str]:
     return [word for word in words if not word.startswith("-DUSE_MMAP")]
 
 
-def assemble_weights(linker: Linker, weights: Weights, folder: str) -> str:
+def assemble_weights(linker: Linker, weights: Weights, layout: Layout, folder: str) -> str:
     """An object with the weights in a large section, which the loader maps behind all else."""
     section = '.ldata, "awl"' if weights.is_written else '.lrodata, "al"'
-    content = f".incbin {c_string(weights.path)}, {weights.offset}, {weights.size}"
+    path = c_string(weights.path)
     lines = [
         f".section {section}",
         ".balign 64",
         ".globl torchlink_weights",
         "torchlink_weights:",
-        content if weights.size else ".byte 0",
+        *(f".incbin {path}, {offset}, {size}" for offset, size in layout.pieces if size),
+        ".byte 0",
         '.section .note.GNU-stack, "", @progbits',
     ]
     Path(folder, "weights.s").write_text("\n".join(lines) + "\n", encoding="ascii")

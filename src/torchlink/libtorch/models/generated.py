@@ -46,6 +46,12 @@ class Generated(NamedTuple):
         """The words of the command with which torch compiled the kernels."""
         return _options(self.kernels)
 
+    @property
+    def constant_sizes(self) -> list[int]:
+        """Those of the tensors in the weights, in bytes. They lie there one after another."""
+        stored = r"\.data_size = (\d+);\s+constants_info_\[\d+\]\.from_folded = false;"
+        return [*map(int, re.findall(stored, self.wrapper))]
+
     def structure(self, which: str) -> Node:
         """That of `in` or of `out`."""
         found = re.search(rf'^\s*{which}_spec_ = R"\((.*)\)";$', self.wrapper, re.MULTILINE)
@@ -77,7 +83,10 @@ def unpack(path: str, shown: str, folder: str) -> Generated:
     else:
         weights = _weights_in(library, "USE_MMAP_SELF" in _options(wrapper), shown)
     has_calls = calls and json.loads(calls)["nodes"]
-    return Generated(wrapper, kernels, calls if has_calls else b"", weights)
+    model = Generated(wrapper, kernels, calls if has_calls else b"", weights)
+    if sum(model.constant_sizes) > weights.size or weights.offset < 0:
+        raise FileError(shown, "truncated or damaged model file")
+    return model
 
 
 def _refuse_other_device(container: Container, records: list[str], shown: str) -> None:

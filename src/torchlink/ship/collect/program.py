@@ -104,7 +104,11 @@ class Program(Plan):
     def add_compiled(self, model: Model, library: str) -> None:
         """What a library inside a model links. It is unpacked far from the bundle when it runs."""
         module = self.open(library)
+        own = self.target.module.binary
+        has_libtorch_inside = own.kind == "program" and own.soname == "libtorch_cpu.so"
         for name in (needed.name for needed in module.binary.needed):
+            if has_libtorch_inside and names.stem(name) in names.CORE:
+                continue
             found = self._resolve(module, name)
             if self._device == "cpu" and names.stem(name) in _TORCH_CUDA:
                 raise FileError(model.path, "was compiled for CUDA; drop `--device cpu`")

@@ -59,7 +59,7 @@ class Library(Output[ModelPlan]):
         return {
             "name": plan.name,
             "torch": plan.torch.version if plan.torch else None,
-            "weights_size": plan.code.weights.size,
+            "weights_size": plan.weights_size,
             "cpu": plan.level,
             "blas": plan.options.blas or "mkl",
             "glibc": plan.glibc,

@@ -9,9 +9,7 @@
 #include <c10/util/Exception.h>
 #include <pthread.h>
 
-// With -fwhole-program, nothing else can be seen from another object.
-#define TORCHLINK_LINKED __attribute__((externally_visible, visibility("hidden")))
-#define TORCHLINK_EXPORTED __attribute__((externally_visible, visibility("default")))
+#include "linkage.h"
 
 extern "C" {
 extern char torchlink_weights[];
@@ -30,7 +28,6 @@ inline bool is_in_weights(const void* data) {
 
 #include "arena.h"
 #include "arguments.h"
-#include "kernel_errors.h"
 #include "model.h"
 #include "tensors.h"
 #include "threads.h"

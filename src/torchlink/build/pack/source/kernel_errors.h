@@ -2,7 +2,8 @@
 // the thread that began the region.
 //
 // C++ ends the process when an exception leaves an OpenMP region. So the failing thread stores its
-// exception and jumps out. It then waits at one barrier, after which its team jumps out too.
+// exception and jumps out. It then waits at one barrier, after which its team jumps out too. The
+// compiler expects no exception from a region, so the first thread jumps on, to the kernel's caller.
 #pragma once
 #include <cxxabi.h>
 #include <setjmp.h>
@@ -11,7 +12,10 @@
 #include <climits>
 #include <exception>
 #include <mutex>
+#include <stdexcept>
 #include <utility>
+
+#include "linkage.h"
 
 extern "C" {
 void GOMP_parallel(void (*body)(void*), void* data, unsigned threads, unsigned flags);
@@ -35,6 +39,28 @@ struct Member {
 };
 
 inline thread_local Member* member;
+
+// One call of a kernel.
+struct Call {
+  std::exception_ptr error;
+  jmp_buf exit;
+};
+
+inline thread_local Call* call;
+
+// The wrapper's calls are rewritten from `kernel(...)` to `Kernel{kernel}(...)`.
+template <typename... Parameters>
+struct Kernel {
+  void (*function)(Parameters...);
+  Kernel(void (*function)(Parameters...)) : function(function) {}
+
+  void operator()(Parameters... arguments) const {
+    Call self;
+    call = &self;
+    if (_setjmp(self.exit)) std::rethrow_exception(call->error);
+    function(arguments...);
+  }
+};
 
 inline void run_member(void* team) {
   Member self{static_cast<Team*>(team)};
@@ -68,7 +94,10 @@ TORCHLINK_LINKED void torchlink_parallel(void (*body)(void*), void* data, unsign
                                          unsigned flags) {
   torchlink::Team team{body, data};
   GOMP_parallel(torchlink::run_member, &team, threads, flags);
-  if (team.error) torchlink::fail([&] { std::rethrow_exception(std::exchange(team.error, {})); });
+  if (!team.error) return;
+  if (torchlink::member) torchlink::fail([&] { std::rethrow_exception(team.error); });
+  torchlink::call->error = std::exchange(team.error, {});
+  _longjmp(torchlink::call->exit, 1);
 }
 
 TORCHLINK_LINKED void torchlink_barrier() {

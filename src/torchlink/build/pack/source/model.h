@@ -38,14 +38,14 @@ class Model {
     auto constants = std::make_shared<ConstantMap>();
     auto array = std::make_shared<std::vector<ConstantHandle>>();
     compiled_ = AOTInductorModel::Create(constants, array, "cpu", std::nullopt);
-    char* place = torchlink_weights;
-    for (size_t i = 0; i < compiled_->num_constants(); i++) {
-      if (compiled_->constant_from_folded(i)) continue;
-      constants->emplace(compiled_->constant_name(i), constant(i, place));
-      place += compiled_->constant_data_size(i);
-    }
-    if (size_t(place - torchlink_weights) > WEIGHTS_SIZE)
-      throw std::runtime_error("the model has fewer weights than its code expects");
+    std::vector<size_t> stored;
+    for (size_t i = 0; i < compiled_->num_constants(); i++)
+      if (!compiled_->constant_from_folded(i)) stored.push_back(i);
+    if (stored.size() != std::size(WEIGHT_OFFSETS) - 1)
+      throw std::runtime_error("the model lists its weights in a way that torchlink does not know");
+    const size_t* offset = WEIGHT_OFFSETS;
+    for (size_t i : stored)
+      constants->emplace(compiled_->constant_name(i), constant(i, torchlink_weights + *offset++));
     compiled_->update_constants_array_from_map();
     for (auto& [name, folded] : compiled_->const_run_impl(nullptr, proxy_, true))
       constants->emplace(name, folded);

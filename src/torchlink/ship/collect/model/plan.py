@@ -9,7 +9,7 @@ from pathlib import Path
 
 from torchlink.base.errors import FileError, TorchlinkError
 from torchlink.base.text import named
-from torchlink.build.pack import description, toolchain, user_files
+from torchlink.build.pack import description, toolchain, user_files, weights
 from torchlink.edit.changes import Changes
 from torchlink.edit.copy import write_copy
 from torchlink.formats.files import map_file, read_binary
@@ -42,6 +42,7 @@ class ModelPlan(Plan):
 
     signature: Signature
     code: generated.Generated
+    weights_size: int
 
     def __init__(self, path: str, name: str | None, job: Job) -> None:
         self.model = _packable(read_model(path))
@@ -88,8 +89,9 @@ class ModelPlan(Plan):
         folder = os.path.join(self.scratch, "link")
         self._add_user_files(os.path.join(folder, "public"))
         self.progress("compiling the model's code", 0, 1)
-        macros = self._macros()
-        source = description.library_source(self.name, self.signature, self.code)
+        macros, layout = self._macros(), weights.lay_out(self.code)
+        self.weights_size = layout.size
+        source = description.library_source(self.name, self.signature, self.code, layout)
         includes = [os.path.join(self._torch.root, "include")]
         objects = toolchain.compile_model(self._linker, self.code, source, includes, macros, folder)
         needs = self._needs([*map(read_user, objects)])
@@ -97,9 +99,9 @@ class ModelPlan(Plan):
             self._linker, needs, folder, folder, self.progress, what="library"
         )
         self.progress("linking", 0, 1)
-        weights = toolchain.assemble_weights(self._linker, self.code.weights, folder)
+        stored = toolchain.assemble_weights(self._linker, self.code.weights, layout, folder)
         words = [self._add_openmp(folder) if word == "-lgomp" else word for word in words]
-        library = toolchain.link(self._linker, self.name, [*objects, weights, *words], folder)
+        library = toolchain.link(self._linker, self.name, [*objects, stored, *words], folder)
         self.target = Entry(self.relinked_name, library, os.stat(library))
         self.entries[self.target.path] = self.target
 
