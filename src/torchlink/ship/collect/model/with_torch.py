@@ -124,7 +124,8 @@ def _use_convolutions(program: Any) -> None:
     weights = program.graph_signature.inputs_to_parameters
     for node in list(graph.nodes):
         if node.target == aten.linear.default:
-            (rows, weight, bias), is_transposed = (*node.args, None)[:3], False
+            (rows, weight), is_transposed = node.args[:2], False
+            bias = node.args[2] if node.args[2:] else None
         elif node.target == aten.addmm.default:
             (bias, rows, weight), is_transposed = node.args, True
         else:
