@@ -328,7 +328,7 @@ def build_peers(prefix, folder):
         "Eigen, dense": (dense, EIGEN_DENSE, eigen),
         "ours, sparse": (SPARSE, None, []),
         "Eigen, sparse": (SPARSE, EIGEN_SPARSE, eigen),
-        "at hand": (at_hand, AT_HAND, [blas.stand_in()._name, *native.torch_flags()]),
+        "at hand": (at_hand, AT_HAND, [blas.replacement()._name, *native.torch_flags()]),
     }
     peers = {}
     for index, (label, (names, source, flags)) in enumerate(jobs.items()):
@@ -366,7 +366,7 @@ def erfinv_error(library, letter):
 
 def main(prefix):
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    ours = blas.stand_in()
+    ours = blas.replacement()
     with tempfile.TemporaryDirectory() as scratch:
         print("Linked size, and time to compile and link")
         peers = build_peers(Path(prefix).absolute(), Path(scratch))

@@ -15,7 +15,7 @@ APP = "add_executable(app main.cpp)\ntarget_link_libraries(app PRIVATE torchlink
 
 @pytest.fixture(scope="module")
 def cuda(tmp_path_factory):
-    return projects.shared_stand_in(tmp_path_factory.mktemp("libtorch"))
+    return projects.shared_mock(tmp_path_factory.mktemp("libtorch"))
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def test_cuda_stays_linked_and_nothing_leaks(cuda, package, tmp_path, device, ba
 
 
 def test_a_static_install(package, tmp_path):
-    root = projects.static_stand_in(tmp_path / "static torch")
+    root = projects.static_mock(tmp_path / "static torch")
     build = projects.build(project(tmp_path, APP), package, f"-Dtorchlink_TORCH={root}")
     assert native.run(build / "app").stdout == "1\n"
 

@@ -21,7 +21,7 @@ AWKWARD = [
 
 @pytest.fixture(scope="module")
 def cuda(tmp_path_factory):
-    return projects.shared_stand_in(tmp_path_factory.mktemp("libtorch"))
+    return projects.shared_mock(tmp_path_factory.mktemp("libtorch"))
 
 
 def shell(line, folder, **settings):
@@ -126,7 +126,7 @@ def test_a_path_stays_text(cuda, tmp_path, name):
 
 
 def test_a_static_install_is_linked_whole(tmp_path):
-    root = projects.static_stand_in(tmp_path / "static torch")
+    root = projects.static_mock(tmp_path / "static torch")
     archives = (root / f"lib/lib{name}.a" for name in ("torch_cpu", "c10", "asmjit"))
     plain = (*flags("--torch", root, "--cflags"), *archives)
     app = native.build(tmp_path / "app", PROGRAM, *plain, language="c++")

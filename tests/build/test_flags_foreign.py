@@ -19,7 +19,7 @@ ANNOUNCE = 'extern "C" int printf(const char*, ...); static int loaded = printf(
 MAIN = "__declspec(dllimport) int core(void); int main(void) { return core(); }"
 
 
-def cuda_stand_in(root, function):
+def cuda_mock(root, function):
     projects.headers(root)
     windows.build(root / "lib/c10.dll", "__declspec(dllexport) int core(void) { return 0; }")
     windows.build(root / "lib/torch_cpu.dll", "__declspec(dllexport) int cpu;")
@@ -63,14 +63,14 @@ def test_a_windows_extension_gets_the_windows_python_or_a_note(tmp_path):
     ],
 )
 def test_the_cuda_dll_is_kept_by_a_symbol_that_it_really_has(tmp_path, function):
-    root = cuda_stand_in(tmp_path / "torch", function)
+    root = cuda_mock(tmp_path / "torch", function)
     for options, output in (((), "cuda "), (("--device", "cpu"), "")):
         app = windows.build(tmp_path / "app.exe", MAIN, *flags("--torch", root, "--libs", *options))
         assert wine.run(app, search=[root / "lib"], ok=True).stdout == output
 
 
 def test_cmake_links_for_windows_and_copies_the_dlls(tmp_path):
-    root = cuda_stand_in(tmp_path / "my torch", "__declspec(dllexport) int f() { return 0; }")
+    root = cuda_mock(tmp_path / "my torch", "__declspec(dllexport) int f() { return 0; }")
     shutil.copy(root / "lib/c10.dll", root / "lib/torch_python.dll")
     (tmp_path / "main.c").write_text(MAIN)
     (tmp_path / "CMakeLists.txt").write_text("""
@@ -133,7 +133,7 @@ def test_the_real_macos_torch_links(tmp_path, kind):
 
 
 def test_on_windows_itself_paths_are_quoted_for_cl(tmp_path):
-    root = cuda_stand_in(tmp_path / "my torch", "__declspec(dllexport) int f() { return 0; }")
+    root = cuda_mock(tmp_path / "my torch", "__declspec(dllexport) int f() { return 0; }")
     command = (windows.python() / "python.exe", "-B", "-m", "torchlink", "flags", "--torch")
     source = {"PYTHONPATH": wine.path(Path(torchlink.__file__).parents[1])}
     line = wine.run(*command, wine.path(root), env=source, ok=True).stdout

@@ -61,7 +61,7 @@ def test_swap_nodes_refuses_slips_in_a_line(tmp_path):
 
 
 def test_a_named_torch_is_remembered(tmp_path):
-    root = projects.shared_stand_in(tmp_path / "other @name@ torch")
+    root = projects.shared_mock(tmp_path / "other @name@ torch")
     native.torchlink("new", "app", tmp_path / "app", "--torch", root, ok=True)
     assert f"torch 2.9.0 in {root}" in projects.configure(tmp_path / "app").stdout
 

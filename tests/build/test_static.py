@@ -227,7 +227,7 @@ def test_unknown_operators_get_the_nearest_names(built, tmp_path):
     assert "did you mean `demo::base`" in refusal("dmeo::base")
     assert "did you mean `demo::base`" in refusal("demo::base.out")
     assert "`aten::mul`" in refusal("aten::mull")
-    assert "is no operator's name" in refusal("a::b; rm")
+    assert "is not an operator's name" in refusal("a::b; rm")
     assert not (tmp_path / "out").exists()
     native.torchlink(
         "static", built / "libops.a", "--op", "aten::mul", "-o", tmp_path / "out", ok=True

@@ -17,7 +17,7 @@ int main(int n, char **v) { return dlopen(v[1], RTLD_NOW) ? held() : puts(dlerro
 
 
 def libstdcxx(folder, *versions):
-    """A stand-in with the function `held` in the first version, and `newer` in the last."""
+    """A mock with the function `held` in the first version, and `newer` in the last."""
     folder.mkdir(exist_ok=True)
     nodes = zip(versions, ("held", "newer"), strict=False)
     (folder / "map").write_text("".join(f"GLIBCXX_{v} {{ {name}; }};" for v, name in nodes))

@@ -15,7 +15,7 @@ APP = "add_executable(app main.cpp)\n"
 GRAD_MODE = "#include <c10/core/GradMode.h>\nint main() { return !c10::GradMode::is_enabled(); }"
 INCLUDE = f"include_directories({native.TORCH}/include)\n"
 FIND = "find_package(Torch REQUIRED)\n"
-STAND_IN = f"""
+MOCK = f"""
 set(TORCH_INSTALL_PREFIX {native.TORCH})
 add_library(torch INTERFACE IMPORTED)
 set_target_properties(torch PROPERTIES INTERFACE_INCLUDE_DIRECTORIES {native.TORCH}/include
@@ -39,7 +39,7 @@ def cmake(folder, lists, source, options=""):
     native.tool("cmake")
     (folder / "CMakeLists.txt").write_text(lists)
     (folder / "main.cpp").write_text(source)
-    (folder / "TorchConfig.cmake").write_text(STAND_IN)
+    (folder / "TorchConfig.cmake").write_text(MOCK)
     return native.run("sh", "-c", f"cmake -B build {options} && cmake --build build", cwd=folder)
 
 

@@ -152,7 +152,7 @@ def test_a_model_that_is_too_new_for_a_real_torch(work):
     [("", ["static-registration-dropped"]), ("add.Tensor(Tensor self) -> Tensor", [])],
 )
 def test_a_program_with_the_dispatcher_inside(work, schema, expected):
-    """A stand-in for a static link: it has the dispatcher's strings and the operator's name."""
+    """A mock for a static link: it has the dispatcher's strings and the operator's name."""
     strings = f'"Only a single TORCH_LIBRARY", "aten::add", "{schema}"'
     app = native.build(work / "app", f"const char *all[] = {{{strings}}}; int main() {{}}")
     assert native.codes(app, "--model", work / "plain.pt") == expected

@@ -1,4 +1,4 @@
-"""DLLs opened at run time. No Windows CUDA torch is at hand, so its parts are stand-ins.
+"""DLLs opened at run time. No Windows CUDA torch is at hand, so its parts are mocks.
 
 They open their DLL through the real `at::DynamicLibrary`, and NVRTC is NVIDIA's own.
 """

@@ -116,7 +116,7 @@ def test_the_dll_that_is_really_missing_is_named(parts, tmp_path):
     copy = link(parts, tmp_path / "elsewhere/part1.dll", [], "/export:f1=code")
     program = link(parts, tmp_path / "app/app.exe", [0])
     model = process()
-    model.stand_in = lambda name: str(copy)
+    model.find_nearby_copy = lambda name: str(copy)
     (fault,) = model.start(str(program)).faults
     searched = (str(program.parent), ".")
     assert fault == MissingLibrary("Part1.dll", str(middle), searched, "load", str(copy))

@@ -417,7 +417,7 @@ def test_bad_input(app, tmp_path):
         return str(caught.value)
 
     assert "without `--slim`" in refusal(("keep", "aten::add"))
-    assert "no device" in refusal(("device", "tpu"))
+    assert "not a device" in refusal(("device", "tpu"))
     assert "never uses what is shipped" in refusal(("run", "true"))
     assert "quotation" in refusal(("run", "{} 'open"))
     assert "no such file" in refusal(("run", "absent-program {}"))

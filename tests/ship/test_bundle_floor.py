@@ -113,7 +113,7 @@ def test_glibc_warns_of_a_libstdcxx_that_such_systems_lack(tmp_path):
 
 @pytest.mark.parametrize("text", ["", "2", "new", "2.x", "3.4.25"])
 def test_glibc_takes_a_version(plugin, tmp_path, text):
-    assert "no version of glibc" in refusal(plugin, tmp_path / "out", glibc=text)
+    assert "not a version of glibc" in refusal(plugin, tmp_path / "out", glibc=text)
 
 
 @pytest.mark.big
@@ -139,7 +139,7 @@ def test_the_older_loader_agrees_and_the_cure_works(tmp_path):
 
 @pytest.mark.parametrize("release", ["2.12.0", "2.13.0"])
 def test_the_advice_on_march_suits_the_torch(tmp_path, release):
-    torch = projects.shared_stand_in(tmp_path / "torch")
+    torch = projects.shared_mock(tmp_path / "torch")
     (torch / "build-version").write_text(release)
     plugin = shipping.library(tmp_path / "plugin.so", "")
 

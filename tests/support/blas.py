@@ -1,4 +1,4 @@
-"""The stand-ins of `--blas onednn` as a library of their own, to call beside the wheel's MKL."""
+"""The replacements of `--blas onednn` as a library of their own, to call beside the wheel's MKL."""
 
 import ctypes
 import functools
@@ -34,7 +34,7 @@ def mkl():
 
 
 @functools.cache
-def stand_in(level="avx512", compiler=("c++",)):
+def replacement(level="avx512", compiler=("c++",)):
     """Every entry point, using vectors no wider than this value of `ATEN_CPU_CAPABILITY`."""
 
     def make(folder):

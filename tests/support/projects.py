@@ -1,4 +1,4 @@
-"""Building CMake projects, and small stand-ins for kinds of torch that are large or unpublished."""
+"""Building CMake projects, and small mocks for kinds of torch that are large or unpublished."""
 
 import shlex
 
@@ -56,7 +56,7 @@ def headers(root):
 
 PROGRAM = '#include <ATen/ATen.h>\nextern "C" int printf(const char*, ...);\n'
 PROGRAM += 'int main() { printf("%d\\n", backends()); }\n'
-"""Prints how many backends of a stand-in have registered themselves: 1 for CPU, 2 with CUDA."""
+"""Prints how many backends of a mock have registered themselves: 1 for CPU, 2 with CUDA."""
 
 REGISTRY = (
     "static int count; void add_backend(void) { count++; } int backends(void) { return count; }"
@@ -66,7 +66,7 @@ BACKEND = (
 )
 
 
-def shared_stand_in(root):
+def shared_mock(root):
     """A CUDA libtorch in small: nothing refers to its backends, which register when loaded."""
     headers(root)
     lib = root / "lib"
@@ -77,7 +77,7 @@ def shared_stand_in(root):
     return root
 
 
-def static_stand_in(root):
+def static_mock(root):
     """A static libtorch in small, whose dependencies are in a circle."""
     headers(root)
     sources = {

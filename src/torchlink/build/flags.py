@@ -56,7 +56,7 @@ def make(
 ) -> Flags:
     """`flags`, in a given environment."""
     if format not in FORMATS:
-        raise TorchlinkError(f"`{format}` is no format; choose shell, cmake or pkg-config")
+        raise TorchlinkError(f"`{format}` is not a format; choose shell, cmake or pkg-config")
     if format != "shell" and (cflags or libs):
         raise TorchlinkError(f"--cflags and --libs select shell words; --format {format} has both")
     install = require_torch(torch, environment)

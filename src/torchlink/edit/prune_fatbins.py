@@ -26,7 +26,7 @@ def obstacle(elf: Elf) -> str | None:
     """Why this library's GPU code cannot be moved safely; None if it can."""
     section = _section(elf)
     if elf.machine != "x86_64" or elf.kind != "library" or not section:
-        return "it is no x86-64 library with a section of GPU code"
+        return "it is not an x86-64 library with a section of GPU code"
     if not strip_elf.can_repack(elf) or all(s.type != _PT_NOTE for s in elf.segments):
         return "its headers leave no room for the change"
     containers = fatbin.containers(elf)

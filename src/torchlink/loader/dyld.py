@@ -177,7 +177,7 @@ class DyldProcess(Process):
             parent.assumed.append(name)
         if assumed or needed.optional:
             return None
-        copy = self.stand_in(os.path.basename(name))
+        copy = self.find_nearby_copy(os.path.basename(name))
         module = self._try(copy, name, NEARBY_COPY, parent, refusals) if copy else None
         tried = tuple(dict.fromkeys(map(os.path.normpath, searched)))
         missing = MissingLibrary(name, parent.path if parent else None, tried)

@@ -292,7 +292,7 @@ class GlibcProcess(Process):
             if parent:
                 parent.assumed.append(wanted)
             return None
-        copy = None if preload or optional else self.stand_in(os.path.basename(wanted))
+        copy = None if preload or optional else self.find_nearby_copy(os.path.basename(wanted))
         try:
             found = self._try(copy, wanted, NEARBY_COPY, parent) if copy else None
         except FileError:

@@ -13,7 +13,7 @@ from torchlink.loader.facts import LoadFact
 
 MAX_MODULES = 900
 """The most libraries in one process. CUDA torch loads some 45."""
-NEARBY_COPY = "stand-in"
+NEARBY_COPY = "nearby copy"
 """The `rule` of a library that the real loader would miss, and that lies off the search path."""
 
 
@@ -68,7 +68,7 @@ class Process(ABC):
         self.environment = environment
         self.machine = machine
         self.modules: list[Module] = []
-        self.stand_in: Callable[[str], str | None] = lambda _name: None
+        self.find_nearby_copy: Callable[[str], str | None] = lambda _name: None
         """Asked for a copy of each missing library, so that the faults behind it show too."""
 
     @abstractmethod

@@ -220,7 +220,7 @@ class WindowsProcess(Process):
             if asker:
                 asker.assumed.append(name)
             return None
-        copy = self.stand_in(file_name(name))
+        copy = self.find_nearby_copy(file_name(name))
         module = self._try(copy, name, NEARBY_COPY, asker, refusals) if copy else None
         tried = () if _is_path(name) else dict.fromkeys(f.path for f in search.folders if f.path)
         missing = MissingLibrary(name, asker.path if asker else None, tuple(tried), search.stage)

@@ -43,7 +43,7 @@ def read_options(given: Mapping[str, Any], switch: str = "--slim") -> Options:
             values[name] = os.fspath(value)
     options = Options(**values)
     if options.device not in (None, "cpu", "cuda"):
-        raise TorchlinkError(f"`{options.device}` is no device; choose cpu or cuda")
+        raise TorchlinkError(f"`{options.device}` is not a device; choose cpu or cuda")
     for name in () if options.slim else ("blas", "cpu", "why", "debug_symbols", "link", "export"):
         if values.get(name):
             raise TorchlinkError(f"`--{name.replace('_', '-')}` works only with `{switch}`")
@@ -53,5 +53,5 @@ def read_options(given: Mapping[str, Any], switch: str = "--slim") -> Options:
 def _glibc(text: str) -> str:
     found = re.fullmatch(r"(?:glibc[_ -]?)?(2\.\d{1,3})(?:\.\d+)?", text.strip(), re.I | re.A)
     if not found:
-        raise TorchlinkError(f"`{text}` is no version of glibc; write it as 2.28")
+        raise TorchlinkError(f"`{text}` is not a version of glibc; write it as 2.28")
     return found[1]

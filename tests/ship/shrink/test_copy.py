@@ -219,7 +219,7 @@ def test_bad_environments_and_outputs(plain, out, tmp_path):
     empty = Site(tmp_path / "empty", base=None)
     assert "no torch found" in native.refusal("shrink", empty.prefix, "-o", out)
     assert "no such file" in native.refusal("shrink", tmp_path / "none", "-o", out)
-    assert "is no Python environment" in native.refusal("shrink", tmp_path, "-o", out)
+    assert "is not a Python environment" in native.refusal("shrink", tmp_path, "-o", out)
     (tmp_path / "link").symlink_to(plain.prefix)
     assert "lies inside" in native.refusal("shrink", plain.prefix, "-o", tmp_path / "link/a/b")
     assert not (plain.prefix / "a").exists()

@@ -1,4 +1,4 @@
-"""The stand-ins for BLAS give what the wheel's MKL gives for the same call, and write no more."""
+"""The replacements for BLAS give what the wheel's MKL gives, and write no more."""
 
 import ctypes
 import itertools
@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.support.blas import TYPES, by_reference, call, mkl, stand_in
+from tests.support.blas import TYPES, by_reference, call, mkl, replacement
 
 ROWS, COLUMNS, PLAIN, TRANSPOSED, CONJUGATED, PACKED = 101, 102, 111, 112, 113, 151
 SHAPES = [
@@ -29,7 +29,7 @@ WIDEST_ON_AVX2 = ("g++", "-D__builtin_cpu_supports(name)=1", '-Dtarget(name)=tar
     ]
 )
 def ours(request):
-    return stand_in(*request.param)
+    return replacement(*request.param)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The stand-ins for MKL's vector mathematics and random numbers give what MKL gives."""
+"""The replacements for MKL's vector mathematics and random numbers give what MKL gives."""
 
 import ctypes
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import native
-from tests.support.blas import TYPES, call, mkl, stand_in
+from tests.support.blas import TYPES, call, mkl, replacement
 from tests.support.mkl import mklroot
 from torchlink.slim.blas.entry_points import ENTRY_POINTS
 
@@ -43,7 +43,7 @@ def test_functions_are_within_a_few_units_in_the_last_place(level):
     for name in (name for name in ENTRY_POINTS if name.startswith("vm")):
         x = inputs(TYPES[name[2]])
         got, expected = x.copy(), np.empty_like(x)
-        call(getattr(stand_in(level), name), len(x), got, got, TORCHS_MODE)
+        call(getattr(replacement(level), name), len(x), got, got, TORCHS_MODE)
         call(getattr(mkl(), name), len(x), x, expected, TORCHS_MODE)
         finite = np.isfinite(expected)
         np.testing.assert_array_equal(got[~finite], expected[~finite], name)
@@ -81,7 +81,7 @@ def draws(library, generator, seed, skipped):
 @pytest.mark.parametrize("generator", [1 << 20, 4 << 20], ids=["MCG31", "MCG59"])
 @pytest.mark.parametrize(("seed", "skipped"), [(0, 0), (42, 0), (2**32 - 5, 10**10)])
 def test_a_seed_gives_mkls_random_numbers(generators, generator, seed, skipped):
-    got, expected = (draws(each, generator, seed, skipped) for each in (stand_in(), generators))
+    got, expected = (draws(each, generator, seed, skipped) for each in (replacement(), generators))
     np.testing.assert_array_equal(got[0], expected[0])
     np.testing.assert_allclose(got[1], expected[1], rtol=1e-5)
     np.testing.assert_allclose(got[2], expected[2], rtol=1e-7)

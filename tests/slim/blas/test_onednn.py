@@ -59,14 +59,14 @@ def test_only_lapack_and_fourier_transforms_are_refused(release):
         if not any(part in name.lower() for part in CALLED_BY_MKL_ITSELF)
     }
     assert len(called) > 190
-    stand_in = onednn(library)
-    refusals = filter(None, map(stand_in.refusal, called))
+    replacement = onednn(library)
+    refusals = filter(None, map(replacement.refusal, called))
     assert {r.partition(" (")[0] for r in refusals} == {
         "needs MKL's LAPACK",
         "needs MKL's Fourier transforms",
     }
-    assert stand_in.needs("sgemm_") == ("dnnl_sgemm",)
-    assert stand_in.needs("vmsTanh") == ("Sleef_tanhf8_u10avx2", "Sleef_tanhf16_u10avx512f")
+    assert replacement.needs("sgemm_") == ("dnnl_sgemm",)
+    assert replacement.needs("vmsTanh") == ("Sleef_tanhf8_u10avx2", "Sleef_tanhf16_u10avx512f")
 
 
 @pytest.mark.parametrize(
@@ -78,11 +78,11 @@ def test_only_lapack_and_fourier_transforms_are_refused(release):
     ids=lambda names: names[0],
 )
 def test_an_object_holds_what_was_asked_for_and_needs_what_was_said(tmp_path, names):
-    stand_in = onednn()
-    (path,) = stand_in.supply(names, str(tmp_path)).arguments
+    replacement = onednn()
+    (path,) = replacement.supply(names, str(tmp_path)).arguments
     assert symbols(path, "--defined-only") & set(ENTRY_POINTS) == set(names)
     from_torch = {name for name in symbols(path, "-u") if name.startswith(("dnnl", "Sleef"))}
-    assert from_torch == {needed for name in names for needed in stand_in.needs(name)}
+    assert from_torch == {needed for name in names for needed in replacement.needs(name)}
 
 
 @pytest.mark.big
@@ -90,8 +90,8 @@ def test_an_object_holds_what_was_asked_for_and_needs_what_was_said(tmp_path, na
 def test_a_library_without_onednn_or_sleef_and_a_static_link(tmp_path, compiler):
     folder = tmp_path / "a draft"
     folder.mkdir()
-    stand_in = onednn(native.build(tmp_path / "libbare.so", "int x;"), native.tool(compiler))
-    supply = stand_in.supply(["sgemm_", "vsExp", "zdotc_"], str(folder), str(tmp_path / "final"))
+    replacement = onednn(native.build(tmp_path / "libbare.so", "int x;"), native.tool(compiler))
+    supply = replacement.supply(["sgemm_", "vsExp", "zdotc_"], str(folder), str(tmp_path / "final"))
     folder.rename(tmp_path / "final")
     flags = ["-static", "-Wl,--gc-sections", "-lstdc++", "-lgomp", "-lm"]
     program = native.build(tmp_path / "program", PRODUCT, *supply.arguments, *flags)
@@ -117,10 +117,10 @@ def test_a_refused_entry_point_that_is_linked_all_the_same_throws(tmp_path):
 
 
 def test_a_function_of_the_c_library_is_left_to_the_linker(tmp_path):
-    stand_in, names = onednn(), ["pthread_atfork", "stat", "__divti3"]
-    assert not any(map(stand_in.refusal, names))
-    assert all(map(stand_in.refusal, ["cblas_hgemm", "dsyrk_", "vsCbrt", "MKL_malloc"]))
-    (path,) = stand_in.supply(names, str(tmp_path)).arguments
+    replacement, names = onednn(), ["pthread_atfork", "stat", "__divti3"]
+    assert not any(map(replacement.refusal, names))
+    assert all(map(replacement.refusal, ["cblas_hgemm", "dsyrk_", "vsCbrt", "MKL_malloc"]))
+    (path,) = replacement.supply(names, str(tmp_path)).arguments
     assert not symbols(path) & set(names)
 
 
@@ -138,14 +138,14 @@ def test_a_missing_compiler_is_named(tmp_path):
     "variables", [{}, {"MKL_NUM_THREADS": 1}, {"OMP_NUM_THREADS": 1}, {"OMP_NUM_THREADS": 999}]
 )
 def test_the_default_number_of_threads_is_mkls(variables):
-    libraries = [str(blas.LIBRARY), blas.stand_in()._name]
+    libraries = [str(blas.LIBRARY), blas.replacement()._name]
     code = f"import ctypes; print(*(ctypes.CDLL(n).MKL_Get_Max_Threads() for n in {libraries}))"
     theirs, ours = native.python(code, env=variables, ok=True).stdout.split()
     assert ours == theirs
 
 
 def test_a_thread_keeps_the_number_that_it_set():
-    library, text = blas.stand_in(), ctypes.create_string_buffer(198)
+    library, text = blas.replacement(), ctypes.create_string_buffer(198)
     assert library.MKL_Set_Num_Threads_Local(5) == 0
     assert library.MKL_Get_Max_Threads() == 5
     assert library.MKL_Set_Num_Threads_Local(0) == 5

@@ -1,4 +1,4 @@
-"""The stand-ins for MKL's sparse BLAS give what dense arithmetic gives."""
+"""The replacements for MKL's sparse BLAS give what dense arithmetic gives."""
 
 import ctypes
 import itertools
@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.support.blas import TYPES, call, mkl, stand_in
+from tests.support.blas import TYPES, call, mkl, replacement
 
 OPERATIONS = {10: lambda a: a, 11: lambda a: a.T, 12: lambda a: a.T.conj()}
 LAYOUTS = {101: "C", 102: "F"}
@@ -76,7 +76,7 @@ class Sparse:
 
 @pytest.fixture(params=TYPES)
 def sparse(request):
-    return Sparse(stand_in(), request.param)
+    return Sparse(replacement(), request.param)
 
 
 def assert_close(got, expected):
@@ -146,4 +146,4 @@ def test_a_missing_diagonal_is_answered_as_mkl_does():
         status = sparse("trsv", 10, np.float64(1), handle, Description(23, 40, 50), np.ones(3), y)
         return status or np.isfinite(y).tolist()
 
-    assert outcome(stand_in()) == outcome(mkl())
+    assert outcome(replacement()) == outcome(mkl())

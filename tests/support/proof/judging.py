@@ -64,7 +64,7 @@ def torch(release=None):
 
 
 def relinked_whole(original, blas, folder):
-    """A folder for `PYTHONPATH`, with a torch whose library was linked anew and lost nothing."""
+    """A folder for `PYTHONPATH`, with a torch whose library was relinked and lost nothing."""
     code = f"""
 from torchlink.base.environment import Environment
 from torchlink.slim import relinking

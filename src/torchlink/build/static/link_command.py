@@ -109,7 +109,7 @@ class LinkCommand:
     def _add(self, path: str, is_whole: bool) -> bool:
         """Returns whether it is a library."""
         if path.endswith(_SOURCES):
-            raise FileError(path, "is no object file or static library; compile with `-c`")
+            raise FileError(path, "is not an object file or a static library; compile with `-c`")
         if not os.path.isfile(path) or not os.path.getsize(path):
             return path.startswith("lib")
         data = map_file(path)

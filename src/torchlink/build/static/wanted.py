@@ -22,7 +22,9 @@ MAX_BYTES = 16 << 20
 def operator_named(text: str) -> str:
     """An `--op`, in full."""
     if not OPERATOR_NAME.fullmatch(name := qualified(text)):
-        raise TorchlinkError(f"`{text[:80]}` is no operator's name; write it as aten::add.Tensor")
+        raise TorchlinkError(
+            f"`{text[:80]}` is not an operator's name; write it as aten::add.Tensor"
+        )
     return name
 
 
@@ -41,7 +43,7 @@ def read_list(path: str) -> list[str]:
         word = line.partition("#")[0].strip("\ufeff \t").removeprefix("- ").strip(" '\"")
         if word not in ("", "[]", "---"):
             if not OPERATOR_NAME.fullmatch(name := qualified(word)):
-                raise FileError(path, f"line {number}, `{word[:80]}`, is no operator's name")
+                raise FileError(path, f"line {number}, `{word[:80]}`, is not an operator's name")
             found.append(name)
         if len(found) > MAX_LISTED:
             raise FileError(path, f"lists more than {MAX_LISTED:,} operators, the limit")

@@ -164,11 +164,11 @@ def _load_all(context: Context, after: tuple[str, ...]) -> tuple[Load, ...]:
         if name == "torch":
             loads += import_torch(process, torch) if torch else []
         elif name != "none":
-            earlier = process.stand_in
+            earlier = process.find_nearby_copy
             if os.sep in name and not context.target:
                 offer_nearby_copies(process, name, context.torch, None, context.imports_torch)
             loads.append(process.open(name))
-            process.stand_in = earlier
+            process.find_nearby_copy = earlier
     return tuple(loads)
 
 

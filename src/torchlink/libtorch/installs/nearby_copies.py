@@ -36,7 +36,7 @@ def offer_nearby_copies(
         beside_loaded = (os.path.join(folder, name) for folder in folders)
         return index.get(key(name)) or next(filter(os.path.isfile, beside_loaded), None)
 
-    process.stand_in = find
+    process.find_nearby_copy = find
 
 
 def _shipped(package: Distribution | None, target: str | None, torch: Install | None) -> list[str]:

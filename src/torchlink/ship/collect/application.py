@@ -102,7 +102,7 @@ class Application(Program):
         """For an original that cannot run by itself: the libraries that its copy will get."""
         environment = self.environment
         variable = process_type(environment.platform).search_variable
-        unfound = [m.source for m in self.members if m.module.rule == "stand-in"]
+        unfound = [m.source for m in self.members if m.module.is_nearby_copy]
         added = [m.source for m in self.members if m.name in self.target.changes.added]
         if self.platform != environment.platform or not (unfound or added):
             return None

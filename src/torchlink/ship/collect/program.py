@@ -193,14 +193,14 @@ class Program(Plan):
             return self.open(own, alone=True) if own else None
         if not found and windows_system.is_redistributable(name):
             assert self.context.process
-            copy = self.context.process.stand_in(name)
+            copy = self.context.process.find_nearby_copy(name)
             return self.open(copy) if copy else None
         return found
 
     def _is_left_out(self, name: str, found: Module | None) -> bool:
         assert self.context.process
         if file_name(name) in system.REPLACEABLE and found:
-            return self.context.process.is_system(found) or found.rule == "stand-in"
+            return self.context.process.is_system(found) or found.is_nearby_copy
         if system.is_python(name):
             return self.is_extension or not found
         if windows_system.is_redistributable(name):
@@ -327,7 +327,7 @@ class Program(Plan):
         """Each file goes in once: a second copy under another name would be loaded twice."""
         name = file_name(asked)
         if name in ("", ".", ".."):
-            raise FileError(module.path, f"is asked for as `{asked}`, which is no file name")
+            raise FileError(module.path, f"is asked for as `{asked}`, which is not a file name")
         for member in self.members:
             same_file = os.path.samefile(member.module.path, module.path)
             if self._key(name) in map(self._key, (member.name, *member.aliases)):

@@ -29,7 +29,7 @@ def read_linux_object(path: str) -> tables.ObjectFile:
     """Anything else is refused."""
     data = map_file(path)
     if (kind_of(data) == "elf" and data[16:17] not in (b"", b"\1")) or not is_object(data[:64]):
-        raise FileError(path, "is no object file or static library; compile with `-c`")
+        raise FileError(path, "is not an object file or a static library; compile with `-c`")
     return for_linux(read_object(data[:], path), path)
 
 

@@ -28,7 +28,7 @@ def parse(words: Iterable[str]) -> tuple[str, ...]:
     """The parts that the user named."""
     for word in (chosen := tuple(words)):
         if word not in PARTS:
-            raise TorchlinkError(f"`{word}` is no part; choose {listed(list(PARTS), 9, 'or')}")
+            raise TorchlinkError(f"`{word}` is not a part; choose {listed(list(PARTS), 9, 'or')}")
     return tuple(part for part in PARTS if part in chosen)
 
 

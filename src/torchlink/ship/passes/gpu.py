@@ -7,7 +7,7 @@ from torchlink.edit import prune_fatbins
 from torchlink.formats.elf.reader import Elf
 from torchlink.formats.files import map_file
 from torchlink.libtorch import names
-from torchlink.ship.gpu import architectures, parts, stand_ins
+from torchlink.ship.gpu import architectures, parts, stub_libraries
 from torchlink.ship.pipeline import Pass
 from torchlink.ship.plan import Entry, Plan, Reason
 
@@ -53,7 +53,7 @@ def _apply(plan: Plan) -> None:
         if architectures.is_prunable(entry.path) and (plan.gpus or is_cpu_only(plan)):
             _prune(entry, plan)
         elif parts.is_nvidia(entry.path) and entry.elf() and (why := _why_gone(entry, plan)):
-            _stand_in(entry, why)
+            _replace_with_stub(entry, why)
     if not is_cpu_only(plan):
         plan.notes.append(architectures.UNTESTED)
 
@@ -82,11 +82,13 @@ def _why_gone(library: Entry, plan: Plan) -> str | None:
     return f"because nothing calls it; `--keep {names.stem(library.path)}` brings it back"
 
 
-def _stand_in(library: Entry, why: str) -> None:
+def _replace_with_stub(library: Entry, why: str) -> None:
     def write(path: str) -> None:
-        Path(path).write_bytes(stand_ins.of(Elf(library.source, map_file(library.source)), why))
+        Path(path).write_bytes(
+            stub_libraries.of(Elf(library.source, map_file(library.source)), why)
+        )
 
-    library.purpose = f"a stand-in: the library is left out {why}"
+    library.purpose = f"a stub library: the library is left out {why}"
     library.replace(Reason(library.purpose, names.stem(library.path)), write)
 
 

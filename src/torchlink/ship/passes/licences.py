@@ -42,9 +42,7 @@ def _binaries(plan: Plan) -> Iterator[Shipped]:
             continue
         if not entry.write:
             yield Shipped(entry.path, entry.source)
-        elif (
-            entry.name == LIBRARY
-        ):  # any other that is written anew has none of its original's code
+        elif entry.name == LIBRARY:  # any other that is rewritten has none of its original's code
             yield _relinked(plan, entry.path, entry.source)
     if plan.slimmed and plan.torch and not any(e.name == LIBRARY for e in plan.kept()):
         yield _relinked(plan, plan.relinked_name, plan.torch.libraries["torch_cpu"])

@@ -22,7 +22,7 @@ _ORIGIN = re.compile(r"[^/]+\.(dist-info/(direct_url|uv_cache)\.json|egg-info/SO
 
 def _apply(plan: Contents) -> None:
     for file in plan.kept():
-        # The environment's bytecode is tied to its files' times, so `--keep` compiles anew.
+        # The environment's bytecode is tied to its files' times, so `--keep` compiles it again.
         if "__pycache__/" in file.path:
             file.remove(COMPILED_PYTHON)
         elif _ORIGIN.fullmatch(file.path):

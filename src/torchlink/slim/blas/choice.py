@@ -1,4 +1,4 @@
-"""From the value of `--blas` to the stand-in for MKL."""
+"""From the value of `--blas` to the replacement for MKL."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ def choose(
     environment: Environment,
     site_folders: Sequence[str] = (),
 ) -> Blas:
-    """The stand-in for the MKL in `library`. It is quick, and raises if something is missing."""
+    """The replacement for the MKL in `library`. It is quick, and raises if something is missing."""
     if name == "mkl":
         return find_mkl(library, environment, site_folders)
     if name == "onednn":

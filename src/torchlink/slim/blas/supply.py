@@ -1,4 +1,4 @@
-"""What the relinker asks of a stand-in for MKL.
+"""What the relinker asks of a replacement for MKL.
 
 An *entry point* is a symbol of MKL that torch's own code refers to, such as `sgemm_`.
 """

@@ -60,7 +60,7 @@ def prepare(
     `found` are the paths of libraries that the caller has found already, by name.
     """
     if cpu not in (None, *LEVELS):
-        raise TorchlinkError(f"`--cpu {cpu}` is no level; choose {', '.join(LEVELS)}")
+        raise TorchlinkError(f"`--cpu {cpu}` is not a level; choose {', '.join(LEVELS)}")
     binary = read_binary(library)
     if (binary.platform, binary.machine) != ("linux", "x86_64"):
         raise FileError(

@@ -50,11 +50,11 @@ def find(named: str | None, environment: Environment) -> Source:
     else:
         python = python_of(path, environment) if "python" in os.path.basename(path) else None
     if named and not python:
-        raise FileError(named, "is no Python environment; name its folder or its `python`")
+        raise FileError(named, "is not a Python environment; name its folder or its `python`")
     torch = locate.torch_in(python) if python else None
     if not python or not torch or not torch.importable:
         where = f" in {python.prefix}" if python else ""
-        raise TorchlinkError(f"no torch found{where}: activate or name the environment that has it")
+        raise TorchlinkError(f"no torch found{where}; activate or name the environment that has it")
     sites = tuple(s for s in python.sites if s.endswith(("site-packages", "dist-packages")))
     return _supported(Source(python, sites, torch))
 

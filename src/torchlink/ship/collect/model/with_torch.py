@@ -43,7 +43,7 @@ class Exported:
             if node.name in names and isinstance(value, torch.SymInt | torch.SymFloat):
                 raise RefusalError(f"takes the number `{node.name}`; pass it as a tensor")
             if _is_tensor(node) and (value.device.type != "cpu" or value.layout != torch.strided):
-                raise RefusalError(f"has `{node.name}`, which is no dense tensor on the CPU")
+                raise RefusalError(f"has `{node.name}`, which is not a dense tensor on the CPU")
         for node in self.nodes:
             if not node.meta["val"].is_contiguous():
                 node.meta["val"] = node.meta["val"].contiguous()

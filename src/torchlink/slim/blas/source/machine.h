@@ -1,4 +1,4 @@
-// What all the stand-ins for MKL share: the CPU's vector width, threads, and views of matrices.
+// What all the replacements for MKL share: the CPU's vector width, threads, and views of matrices.
 #pragma once
 
 #include <algorithm>

@@ -8,7 +8,7 @@ import os
 import re
 
 from torchlink.base.text import file_name, numbers
-from torchlink.edit.stand_in import Answer, Symbol, stand_in
+from torchlink.edit.stub_elf import Answer, Symbol, stub_library
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.reader import Elf
 from torchlink.libtorch import names
@@ -26,7 +26,7 @@ _WITHOUT_CUDNN = (
 
 
 def of(original: Elf, why: str) -> bytes:
-    """The stand-in's file. `why` ends the sentence "... was left out of this copy"."""
+    """The stub library's file. `why` ends the sentence "... was left out of this copy"."""
     name, stem = original.soname or file_name(original.path), names.stem(original.path)
     message = f"torchlink: {name} was left out of this copy {why}"
     if stem == "cudnn" and "--without" in why:
@@ -43,7 +43,7 @@ def of(original: Elf, why: str) -> bytes:
         # which would only say that there is no GPU.
         symbols.append(Symbol(_FIRST_USE_OF_A_GPU))
     versions = [version for index, version in original.version_definitions.items() if index > 1]
-    return stand_in(name, symbols, versions, message)
+    return stub_library(name, symbols, versions, message)
 
 
 def _variable_sizes(original: Elf) -> dict[str, int]:

@@ -1,9 +1,9 @@
-"""Stand-in libraries, judged by the real linker, loader and readelf."""
+"""Stub libraries, judged by the real linker, loader and readelf."""
 
 import pytest
 
 from tests.support import native
-from torchlink.edit.stand_in import Answer, Symbol, stand_in
+from torchlink.edit.stub_elf import Answer, Symbol, stub_library
 
 PROGRAM = r"""
 #include <cstdio>
@@ -33,7 +33,7 @@ def test_a_program_links_and_runs(tmp_path, linker):
         *(Symbol(f"unused{number}") for number in range(500)),
     ]
     library = tmp_path / "libgone.so.1"
-    library.write_bytes(stand_in(library.name, symbols, ["V1", "V2"], "gone"))
+    library.write_bytes(stub_library(library.name, symbols, ["V1", "V2"], "gone"))
     assert not native.run("readelf", "-aW", library, ok=True).stderr
     flags = [library, f"-fuse-ld={linker}", "-Wl,-rpath,$ORIGIN"]
     program = native.build(tmp_path / "app", PROGRAM, *flags, language="c++")

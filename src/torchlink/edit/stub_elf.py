@@ -68,7 +68,7 @@ _GLOBAL_FUNCTION, _GLOBAL_VARIABLE, _WEAK, _R_X86_64_GLOB_DAT = 0x12, 0x11, 0x20
 _DT_RELAENT, _DT_SYMENT, _DT_VERDEFNUM = 9, 11, 0x6FFFFFFD
 
 
-def stand_in(
+def stub_library(
     soname: str, symbols: Sequence[Symbol], versions: Sequence[str], message: str
 ) -> bytes:
     """The library's file. `versions` are all that it must define, used by a symbol or not."""
