@@ -9,8 +9,9 @@ from torchlink.slim.features import REGISTRIES
 
 HARMLESS = "|".join(
     (
-        # The C++ library, but for threads and streams; destructors; and the types' own data.
-        r"^_ZZ?N?K?(St(?!6thread|\d+(basic_|__)?ostream|4c(out|err|log))|S[sa]|9__gnu_cxx|3ska)",
+        # The C++ library, but for threads, streams and what runs other code; and destructors.
+        r"^_ZZ?N?K?(S[sa]|9__gnu_cxx|3ska|St(?!6thread|\d+(basic_|__)?ostream|4c(out|err|log)"
+        r"|9call_once|11make_(unique|shared)|8function\w+clE))",
         r"D[012]Ev|^_Z(n[wa]|d[la]|T[VTIS])|^(mem(cpy|move|set|cmp|chr)|str(len|cmp)|_Unwind_Resume)$",
         r"^__(cxa_\w+|stack_chk_fail|libc_single_threaded|pthread_key_create|dso_handle)$",
         # Values, names and errors.
