@@ -1,5 +1,6 @@
 """The real libtorch with no more registered than is called, judged against the wheel's."""
 
+import functools
 import random
 import re
 from pathlib import Path
@@ -7,11 +8,13 @@ from pathlib import Path
 import pytest
 
 from tests.support import mkl, native, slim
+from tests.support.proof import judging
 from torchlink.base.environment import Environment
 from torchlink.slim import relinking
 from torchlink.slim.needs import Needs, User
 
-LIBRARY = native.TORCH / "lib/libtorch_cpu.so"
+big = pytest.mark.big
+SOURCE = Path(__file__).with_name("by_name.cpp")
 WITH_ONEDNN = ["aten::conv2d", "aten::linear", "aten::scaled_dot_product_attention", "aten::gelu"]
 UNREPEATABLE = re.compile(
     r"empty|resize|rand|dropout|normal|uniform|bernoulli|poisson|binomial|multinomial|gamma|rrelu"
@@ -45,13 +48,22 @@ int main() {
 
 
 @pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    """A folder with `main.o`, and with `shared`, which links the wheel."""
-    folder = tmp_path_factory.mktemp("by-name")
-    source = Path(__file__).with_name("by_name.cpp").read_text()
-    native.build(folder / "main.o", source, "-c", *native.torch_flags(), language="c++")
-    native.run("c++", "main.o", *native.torch_flags(), "-o", "shared", cwd=folder, ok=True)
-    return folder
+def programs(tmp_path_factory):
+    """For a release, a folder with `torch`, `main.o`, and `shared`, which links the wheel."""
+
+    @functools.cache
+    def make(release):
+        folder, torch = tmp_path_factory.mktemp("by-name"), judging.torch(release).folder
+        (folder / "torch").symlink_to(torch)
+        flags = [
+            *native.torch_flags(torch),
+            f"-D_GLIBCXX_USE_CXX11_ABI={int(release != 'old-abi')}",
+        ]
+        native.run("c++", "-c", SOURCE, *flags, "-o", "main.o", cwd=folder, ok=True)
+        native.run("c++", "main.o", *flags, "-o", "shared", cwd=folder, ok=True)
+        return folder
+
+    return make
 
 
 def sample(seed, count):
@@ -64,7 +76,8 @@ def relinked(program, folder, operators, cpu=None, **needs):
     listed = native.run("nm", "-uj", program / "main.o", ok=True).stdout
     user = User(frozenset(listed.split()), frozenset(), ())
     environment = Environment.current().with_variables(MKLROOT=str(mkl.mklroot()))
-    linker = relinking.prepare(str(LIBRARY), "mkl", cpu, environment)
+    library = (program / "torch/lib/libtorch_cpu.so").resolve()
+    linker = relinking.prepare(str(library), "mkl", cpu, environment)
     asked = Needs([user], compiled_operators=operators, **needs)
     words, slimmed = relinking.for_program(linker, asked, str(folder), str(folder))
     native.run("c++", program / "main.o", *words, "-o", folder / "app", ok=True)
@@ -72,9 +85,15 @@ def relinked(program, folder, operators, cpu=None, **needs):
 
 
 @pytest.mark.parametrize(
-    ("seed", "count"), [(0, 20), *(pytest.param(n, 150, marks=pytest.mark.big) for n in (1, 2))]
+    ("release", "seed", "count"),
+    [
+        (None, 0, 20),
+        *(pytest.param(None, seed, 150, marks=big) for seed in (1, 2)),
+        *(pytest.param(release, 5, 100, marks=big) for release in ("old-abi", "cuda")),
+    ],
 )
-def test_inference_in_known_types(program, tmp_path, seed, count):
+def test_inference_in_known_types(programs, tmp_path, release, seed, count):
+    program = programs(release)
     operators = [*WITH_ONEDNN, *sample(seed, count)]
     known = {"inference_only": True, "dtypes": frozenset({"float32", "int64"})}
     why = ["registries", "autograd", "bfloat16"]
@@ -98,9 +117,10 @@ def test_inference_in_known_types(program, tmp_path, seed, count):
     assert "Could not find schema" in native.run(app, "inference", "f", "aten::nonsense").stdout
 
 
-@pytest.mark.big
+@big
 @pytest.mark.parametrize(("seed", "count"), [(3, 10), (4, 150)])
-def test_any_type_with_autograd(program, tmp_path, seed, count):
+def test_any_type_with_autograd(programs, tmp_path, seed, count):
+    program = programs(None)
     operators = [*WITH_ONEDNN, *sample(seed, count)]
     app, _ = relinked(program, tmp_path, operators)
     for level in ("native", "sse4"):
@@ -108,7 +128,7 @@ def test_any_type_with_autograd(program, tmp_path, seed, count):
         slim.same_results(program / "shared", app, *arguments, env=env)
 
 
-@pytest.mark.big
+@big
 def test_a_custom_function_keeps_only_the_backward_pass(tmp_path):
     native.build(tmp_path / "main.o", CUSTOM_FUNCTION, "-c", *native.torch_flags(), language="c++")
     whys = [f"--why={name}" for name in ("vmap", "functionalize", "torchscript", "backward")]
