@@ -40,7 +40,7 @@ MODELS = {
 def export(folder, name):
     torch.manual_seed(0)
     model, inputs = MODELS[name][0]().eval(), MODELS[name][1]()
-    free = torch.export.Dim.DYNAMIC
+    free = torch.export.Dim.DYNAMIC(min=1)
     shapes = {
         key: {0: free} if tensor.is_floating_point() else {0: free, 1: free}
         for key, tensor in inputs.items()

@@ -11,7 +11,7 @@ int main(void) {
       {words, {kDLCPU, 0}, 2, {kDLInt, 64, 1}, words_shape, NULL, 0},
   };
   DLManagedTensor* outputs[2];
-  if (ranker_run(inputs, 2, outputs, 2) != RANKER_OK) {
+  if (ranker_run(inputs, 2, outputs, 2) != RANKER_STATUS_OK) {
     fprintf(stderr, "error: %s\n", ranker_error());
     return 1;
   }

@@ -40,10 +40,14 @@ def run(options: argparse.Namespace, environment: Environment) -> int:
     code, weights = (shipping.size_text(n).strip() for n in (made.code_size, made.weights_size))
     start = f"{made.library}: {code} of code and {weights} of weights, for {made.cpu}"
     say(shipping.summary(start, made.glibc, made.glibcxx, 0))
-    compiled = "bit for bit" if made.is_identical else f"within {made.from_compiled:.0e}"
-    eager = "" if made.from_eager is None else f", and eager mode within {made.from_eager:.0e}"
+    compiled = "bit for bit" if made.is_identical else _closeness(made.from_compiled)
+    eager = "" if made.from_eager is None else f", and eager mode {_closeness(made.from_eager)}"
     say(f"it matches torch's compiled model {compiled}{eager}")
     path = shell_join([made.path])
     say(f"  help: in Python, with PYTHONPATH={path}: import {made.name}; {made.name}.run(*arrays)")
     say(f"  help: in C, include {made.name}.h, and use `find_package({made.name})` or pkg-config")
     return 0
+
+
+def _closeness(distance: float) -> str:
+    return f"within {distance:.0e}" if distance else "exactly"

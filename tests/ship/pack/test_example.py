@@ -1,6 +1,7 @@
 """The example model, packed once with the real torch, and called in every way."""
 
 import json
+import shlex
 import shutil
 import sys
 import textwrap
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import torchlink
 from tests.support import native, packing
 
 EXAMPLE = Path(__file__).parents[3] / "examples/pack"
@@ -30,7 +32,7 @@ def made(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pack")
     native.run(sys.executable, EXAMPLE / "make_model.py", cwd=folder, ok=True)
     printed = packing.pack(folder / "ranker.pt2", folder / "written here").stdout
-    return shutil.move(folder / "written here", folder / "moved"), printed
+    return shutil.move(folder / "written here", folder / "moved there"), printed
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +52,7 @@ def c_program(packed):
     )
     source = (EXAMPLE / "main.c").read_text()
     strict = ["-std=c99", "-Wall", "-Wextra", "-Werror"]
-    return native.build(packed.parent / "app", source, *strict, *flags.stdout.split())
+    return native.build(packed.parent / "app", source, *strict, *shlex.split(flags.stdout))
 
 
 def use(packed, code):
@@ -67,7 +69,11 @@ def test_it_says_what_the_model_takes_and_that_it_gave_torchs_bits(made):
 def test_the_folder_has_its_licences_and_exports_only_the_interface(packed):
     listed = {file["path"] for file in json.loads((packed / "manifest.json").read_text())["files"]}
     assert {"ranker.h", "dlpack.h", "ranker.py", "licenses/NOTICE"} <= listed
-    assert "libranker.so" in (packed / "licenses/NOTICE").read_text()
+    notice = (packed / "licenses/NOTICE").read_text()
+    assert "libranker.so" in notice
+    assert "DLPack" in notice
+    for folder in (native.TORCH, Path(torchlink.__file__).parent, packed.parent):
+        assert not any(bytes(folder) in path.read_bytes() for path in packed.glob("*.*"))
     symbols = native.run("nm", "-Dj", "--defined-only", packed / "libranker.so", ok=True).stdout
     functions = "error input input_count output output_count run set_threads"
     assert symbols.split() == [f"ranker_{name}" for name in functions.split()]
@@ -167,7 +173,7 @@ def test_an_error_in_a_parallel_kernel_leaves_the_host_and_the_model_working(pac
     """
     lines = use(packed, code)
     assert len(lines) == 12
-    assert all(line.startswith("RuntimeError: ") and "out of bounds" in line for line in lines)
+    assert all(line.startswith("RuntimeError: ") and "0 <= index < 100" in line for line in lines)
 
 
 def test_threads_share_it_and_a_forked_child_can_use_it(packed):
@@ -206,13 +212,17 @@ def test_outputs_are_the_callers_and_are_freed(packed):
 def test_two_packed_models_load_together(packed, tmp_path):
     shutil.copytree(packed, tmp_path / "other")
     code = f"""
-        import runpy
+        import os, runpy, signal
         other = runpy.run_path({str(tmp_path / "other/ranker.py")!r})
         job = inputs(3, 3)
-        print((other["run"](*job)["scores"] == ranker.run(*job)["scores"]).all())
+        first = other["run"](*job)["scores"]
+        if not os.fork():
+            signal.alarm(30)
+            os._exit(not np.allclose(ranker.run(*job)["scores"], first))
+        print(os.wait()[1], (first == ranker.run(*job)["scores"]).all())
         print(len({{line.split()[-1] for line in open("/proc/self/maps") if "libranker" in line}}))
     """
-    assert use(packed, code) == ["True", "2"]
+    assert use(packed, code) == ["0 True", "2"]
 
 
 def test_the_c_interface_describes_refuses_and_follows_strides(packed, tmp_path):

@@ -75,6 +75,45 @@ def test_state_odd_outputs_and_bfloat16_for_any_cpu(tmp_path, monkeypatch):
     assert packing.use(tmp_path / "out", code) == expected
 
 
+def test_a_division_that_would_trap_is_an_error_of_its_own_caller(tmp_path):
+    code = """
+        def forward(self, a, b):
+            return a // b, a % b, torch.div(a, b, rounding_mode="trunc"), torch.fmod(a, b)
+        ones, n = torch.ones(9, dtype=torch.int64), Dim("n")
+        export("net", forward, ones, ones + 1, shapes=[{0: n}, {0: n}])
+    """
+    packed(tmp_path, code, "--blas=onednn")
+    code = """
+        import net
+        from concurrent.futures import ThreadPoolExecutor
+        def works(pair):
+            try:
+                return net.run(*(np.full(20001, number) for number in pair))[0][-1] == 3
+            except RuntimeError:
+                return False
+        print(works((-2**63, -1)))
+        with ThreadPoolExecutor(2) as pool:
+            print(list(pool.map(works, [(7, 2), (7, 0)] * 100)) == [True, False] * 100)
+    """
+    assert packing.use(tmp_path / "out", code) == "False\nTrue\n"
+
+
+def test_a_size_of_one_is_allowed_only_where_it_is_right(tmp_path):
+    code = """
+        def forward(self, x, y, z):
+            centred = x - x.mean(0) if x.shape[0] > 1 else x
+            return centred, self.linear(y).squeeze(), z + 1, None, y.shape[0]
+        shapes = {0: Dim.DYNAMIC}, {0: Dim("b")}, {0: Dim.DYNAMIC(min=1)}
+        example = torch.rand(3), torch.rand(5, 4), torch.rand(6)
+        export("net", forward, *example, shapes=shapes, linear=nn.Linear(4, 1))
+    """
+    printed = packed(tmp_path, code, "--blas=onednn")
+    assert "n0 is at least 2\nwhere   n1 is at least 2\nwhere   n2 is at least 1\n" in printed
+    assert "to allow 1, export with `Dim.DYNAMIC(min=1)`" in printed
+    code = "import net; print(net.run(*(np.ones(s, 'f') for s in (2, (7, 4), 1)))[2:])"
+    assert packing.use(tmp_path / "out", code) == "(array([2.], dtype=float32), None, array(7))\n"
+
+
 def test_a_guard_is_checked(tmp_path):
     code = """
         def forward(self, x):

@@ -20,7 +20,7 @@ def library_source(name: str, signature: Signature, model: Generated, layout: La
         f'#include "public/{name}.h"',
         '#include "model_spec.h"',
         f"#define FUNCTION(f) {name}_##f",
-        f"#define CONSTANT(c) {name.upper()}_##c",
+        f"#define CONSTANT(c) {name.upper()}_STATUS_##c",
         "namespace torchlink {",
         f"using Status = {name}_status;",
         f"using TensorInfo = {name}_tensor_info;",
@@ -45,6 +45,15 @@ def wrapper_source(model: Generated) -> str:
         return f"{call[1]}torchlink::Kernel{{{call[2]}}}(" if call[2] in kernels else call[0]
 
     return re.sub(r"^( +)(\w+)\(", rewritten, model.wrapper, flags=re.MULTILINE)
+
+
+def kernels_source(model: Generated) -> str:
+    """torch's kernels, less their flag for a division by zero, which all threads would share.
+
+    Without it they raise the error at once.
+    """
+    source = re.sub(r"inductor_cpu_integer_div_error_flag = &?\w+;", "", model.kernels)
+    return re.sub(r'("index out of bounds: 0 <= )tmp\d+( < \d+)L"', r'\1index\2"', source)
 
 
 def c_string(text: str | bytes) -> str:

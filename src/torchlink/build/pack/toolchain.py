@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torchlink.base import command
 from torchlink.base.errors import FileError, TorchlinkError
-from torchlink.build.pack.description import WRAPPER, c_string, wrapper_source
+from torchlink.build.pack.description import WRAPPER, c_string, kernels_source, wrapper_source
 from torchlink.build.pack.weights import Layout
 from torchlink.libtorch.models.generated import EXPORT_INSTEAD, Generated, Weights
 from torchlink.slim.needs import LEVELS
@@ -16,6 +16,12 @@ from torchlink.slim.relinking import Linker
 _SOURCE = Path(__file__).with_name("source")
 _LEVEL_OF_VECTORS = {"AVX2": "x86-64-v3", "AVX512": "x86-64-v4"}
 _SECTIONS = ("-fPIC", "-ffunction-sections", "-fdata-sections", "-fvisibility=hidden", "-w")
+_CHECKED_DIVISION = (
+    "-fsanitize=integer-divide-by-zero,signed-integer-overflow",
+    "-fno-sanitize-recover=all",
+    "-fwrapv",
+)
+"""A division that would trap calls `kernel_errors.h`. With `-fwrapv`, nothing else is checked."""
 _WRAPPED = ("posix_memalign", "free", "__cxa_atexit")
 _FUNCTIONS = ("input_count", "output_count", "input", "output", "set_threads", "run", "error")
 
@@ -40,7 +46,7 @@ def compile_model(
     """Returns the objects of the interface with the wrapper, and of the kernels."""
     sources = {
         WRAPPER: wrapper_source(model),
-        "kernels.cpp": model.kernels,
+        "kernels.cpp": kernels_source(model),
         "library.cpp": library_source,
     }
     for name, text in sources.items():
@@ -49,11 +55,18 @@ def compile_model(
     vectors = [word for word in of_torch if word.startswith("-DCPU_CAPABILITY")]
     shared = [word for word in of_torch if word not in vectors]
     shared += [*_SECTIONS, *(f"-I{path}" for path in includes)]
+    shared += [f"-ffile-prefix-map={path}{os.sep}=" for path in (*includes, _SOURCE)]
     defined = [f"-D{name}={value}" for name, value in macros.items()]
     options = {
         # -fwhole-program drops the wrapper's own interface, and so all that only it would import.
         "library": ["-march=x86-64", "-O1", "-fwhole-program", f"-iquote{_SOURCE}", *defined],
-        "kernels": [f"-march={linker.cpu}", *vectors, "-include", str(_SOURCE / "kernel_hooks.h")],
+        "kernels": [
+            f"-march={linker.cpu}",
+            *vectors,
+            *_CHECKED_DIVISION,
+            "-include",
+            str(_SOURCE / "kernel_hooks.h"),
+        ],
     }
 
     def build(stem: str) -> str:

@@ -20,7 +20,8 @@ _FILES = {
     "config.cmake.in": "{}Config.cmake",
     "package.pc.in": "{}.pc",
 }
-_TAKEN = ("numpy", "dlpack", "torch")
+_TAKEN = ("numpy", "dlpack", "torch", "c", "m", "dl", "rt", "pthread", "gomp", "gcc")
+"""Packages, headers and libraries that the folder's files would hide."""
 
 
 def name_for(model: str, given: str | None) -> str:
@@ -31,7 +32,7 @@ def name_for(model: str, given: str | None) -> str:
     if not re.fullmatch(r"[A-Za-z]\w{0,99}", name, re.ASCII):
         reason = "cannot begin the name of a C function"
     elif keyword.iskeyword(name) or name in sys.stdlib_module_names or name in _TAKEN:
-        reason = "is taken by Python, or by a package that the model's module would hide"
+        reason = "is taken by Python or by a library, which the model's files would hide"
     else:
         return name
     raise TorchlinkError(f"the name `{name}` {reason}; choose another, as in `--name my_model`")

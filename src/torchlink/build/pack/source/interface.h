@@ -51,7 +51,7 @@ inline void start_libtorch() {
       for (auto each = torchlink_constructors; each != torchlink_constructors_end; each++) (*each)();
       arena = new Arena;
       pthread_atfork([] { arena.load()->mutex.lock(); }, [] { arena.load()->mutex.unlock(); },
-                     [] { arena.load()->mutex.unlock(), has_lost_team = has_team; });
+                     [] { arena.load()->mutex.unlock(), forget_team(); });
       return nullptr;
     } catch (...) {
       return std::current_exception();

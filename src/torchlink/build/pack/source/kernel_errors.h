@@ -40,13 +40,16 @@ struct Member {
 
 inline thread_local Member* member;
 
+struct Call;
+inline thread_local Call* call;
+
 // One call of a kernel.
 struct Call {
   std::exception_ptr error;
   jmp_buf exit;
+  Call() { call = this; }
+  ~Call() { call = nullptr; }
 };
-
-inline thread_local Call* call;
 
 // The wrapper's calls are rewritten from `kernel(...)` to `Kernel{kernel}(...)`.
 template <typename... Parameters>
@@ -56,7 +59,6 @@ struct Kernel {
 
   void operator()(Parameters... arguments) const {
     Call self;
-    call = &self;
     if (_setjmp(self.exit)) std::rethrow_exception(call->error);
     function(arguments...);
   }
@@ -73,15 +75,18 @@ inline void run_member(void* team) {
   member = outer;
 }
 
+// Leaves the kernel, or this thread's share of its region, with what `raise` throws.
 template <typename Throw>
 [[noreturn]] void fail(Throw raise) {
-  if (!member) raise();
+  if (!member && !call) raise();
   try {
     raise();
   } catch (...) {
-    std::lock_guard<std::mutex> lock(member->team->mutex);
-    member->team->error = std::current_exception();
+    std::unique_lock<std::mutex> lock;
+    if (member) lock = std::unique_lock<std::mutex>(member->team->mutex);
+    (member ? member->team->error : call->error) = std::current_exception();
   }
+  if (!member) _longjmp(call->exit, 1);
   member->team->last_barrier = member->barriers + 1;
   GOMP_barrier();
   _longjmp(member->exit, 1);
@@ -94,10 +99,7 @@ TORCHLINK_LINKED void torchlink_parallel(void (*body)(void*), void* data, unsign
                                          unsigned flags) {
   torchlink::Team team{body, data};
   GOMP_parallel(torchlink::run_member, &team, threads, flags);
-  if (!team.error) return;
-  if (torchlink::member) torchlink::fail([&] { std::rethrow_exception(team.error); });
-  torchlink::call->error = std::exchange(team.error, {});
-  _longjmp(torchlink::call->exit, 1);
+  if (team.error) torchlink::fail([&] { std::rethrow_exception(std::exchange(team.error, {})); });
 }
 
 TORCHLINK_LINKED void torchlink_barrier() {
@@ -109,6 +111,10 @@ TORCHLINK_LINKED void torchlink_barrier() {
 TORCHLINK_LINKED void torchlink_check(bool holds, const char*, const char*, uint32_t,
                                       const char* message) {
   if (!holds) torchlink::fail([&] { throw std::runtime_error(message); });
+}
+
+TORCHLINK_LINKED void __ubsan_handle_divrem_overflow_abort(void*, void*, void*) {
+  torchlink::fail([] { throw std::runtime_error("integer division by zero, or an overflow"); });
 }
 
 TORCHLINK_LINKED void torchlink_throw(void* error, std::type_info* type, void (*destroy)(void*)) {

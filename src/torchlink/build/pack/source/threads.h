@@ -13,14 +13,20 @@ namespace torchlink {
 inline std::atomic<int> chosen_threads;  // 0 until the host chooses
 
 // OpenMP's threads do not live on in a forked child, where their former master would wait forever.
-inline thread_local bool has_team, has_lost_team;
+// So the child turns parallel regions off, which other packed models with this OpenMP then see too.
+inline thread_local bool has_team;
+
+inline void forget_team() {
+  if (has_team) omp_set_max_active_levels(0);
+}
 
 class Threads {
  public:
   Threads() {
     // The first call on each thread applies torch's default: OMP_NUM_THREADS, or all cores.
     static thread_local const int by_default = at::get_num_threads();
-    const int chosen = chosen_threads, count = has_lost_team ? 1 : chosen ? chosen : by_default;
+    const int chosen = chosen_threads;
+    const int count = !omp_get_max_active_levels() ? 1 : chosen ? chosen : by_default;
     has_team |= count > 1;
     omp_set_num_threads(count);
   }

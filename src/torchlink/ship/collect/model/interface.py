@@ -21,7 +21,16 @@ def of_exported(
         tuple(Size(*size) if size and size[0] in (None, *ranges) else None for size in each)
         for each in answer["output_sizes"]
     ]
-    return Signature(inputs, ranges, tuple(answer["guards"]), _outputs(model, results, sizes))
+    needed = tuple(guard for guard in answer["guards"] if not _repeats_sizes(guard, inputs))
+    return Signature(inputs, ranges, needed, _outputs(model, results, sizes))
+
+
+def _repeats_sizes(guard: str, inputs: Sequence[Tensor]) -> bool:
+    """Whether it only says that two sizes are equal, which have the same symbol anyway."""
+    if not (found := re.fullmatch(r"size\((\d+), (\d+)\) == size\((\d+), (\d+)\)", guard)):
+        return False
+    first, dimension, second, other = map(int, found.groups())
+    return inputs[first].sizes[dimension] == inputs[second].sizes[other]
 
 
 def made_up_inputs(signature: Signature) -> list[dict[str, object]]:

@@ -32,6 +32,10 @@ _PROXY_CONSTRUCTOR = re.compile(rb"\0(_ZN5torch12aot_inductor16OSSProxyExecutorC
 _CALLS_ONEDNN = re.compile(r"aoti_torch_cpu_(mkldnn_|_linear_pointwise)")
 _EXCEPTION_TEXT = "torch_exception_get_what_without_backtrace"
 _NOT_EXPORTED = re.compile(r"dnnl_|\w+OSSProxyExecutor")
+_STARTS_AT_TWO = (
+    "the export has a size that starts at 2, as `Dim.DYNAMIC` and `Dim.AUTO` do; "
+    "to allow 1, export with `Dim.DYNAMIC(min=1)`"
+)
 _ORIGINAL = "torchlink_original_"
 _WRITTEN_BY_INDUCTOR = ("prims", "quantized_decomposed", "torchao", "pt2e_quant")
 """Namespaces that only Python defines, whose operators the compiler turns into code of its own."""
@@ -83,6 +87,8 @@ class ModelPlan(Plan):
                 signature, self.code, reference.samples[0].compiled
             )
         interface.refuse_uncheckable(self.signature, path)
+        if self.model.kind == "exported" and answer["starts_at_two"]:
+            self.notes.append(_STARTS_AT_TWO)
 
     def link(self) -> None:
         """Make the library, and the files that go with it."""
@@ -110,10 +116,11 @@ class ModelPlan(Plan):
         results = self.code.structure("out")
         for name, text in user_files.texts(self.name, self.level, self.signature, results).items():
             Path(folder, name).write_text(text, encoding="utf-8")
+            self.add_copy(name, os.path.join(folder, name))
         dlpack = os.path.join(self._torch.root, "include", "ATen", "dlpack.h")
         shutil.copyfile(dlpack, os.path.join(folder, "dlpack.h"))
-        for name in sorted(os.listdir(folder)):
-            self.add_copy(name, os.path.join(folder, name))
+        self.entries["dlpack.h"] = Entry("dlpack.h", dlpack, os.stat(dlpack))
+        self.licensed[dlpack] = None
 
     def _macros(self) -> dict[str, str]:
         """What the interface must know of the CPU and of this release of libtorch."""
@@ -136,14 +143,14 @@ class ModelPlan(Plan):
         proxied = sorted(pt2.graph_needs(calls)[0]) if calls else []
         _refuse_custom(self.model.path, proxied)
         dtypes = {name.removeprefix("aoti_torch_dtype_") for name in imports} - imports
+        makes_any_type = b"as_scalar_type" in calls or set(map(namespace, proxied)) - {"aten"}
         wrapped = [name.removeprefix(_ORIGINAL) for name in imports if name.startswith(_ORIGINAL)]
         return Needs(
             users,
             why=self.options.why,
             compiled_operators=proxied,
             inference_only=True,
-            # An operator that is called by name may make tensors of any type.
-            dtypes=None if calls else frozenset(dtypes),
+            dtypes=None if makes_any_type else frozenset({"float32", *dtypes}),
             local_symbols=[*filter(_NOT_EXPORTED.match, imports), *wrapped],
             wrapped_functions=wrapped,
         )

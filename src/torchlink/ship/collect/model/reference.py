@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import signal
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from torchlink.base import command
 from torchlink.base.environment import Environment
-from torchlink.base.errors import FileError
+from torchlink.base.errors import FileError, TorchlinkError
 from torchlink.base.log import debug
 from torchlink.libtorch.installs.install import Install
 
@@ -53,6 +54,9 @@ class Reference:
         if not (torch.importable and torch.python and torch.python.executable):
             reason = "has no Python that could compile a model"
             raise FileError(torch.root, f"{reason}; name an environment with `--torch`")
+        if re.search(r"\s", folder):
+            reason = "torch cannot compile in a temporary folder whose path has a space"
+            raise TorchlinkError(f"{reason}; run: export TMPDIR=/tmp")
         self._python, self.folder = torch.python.executable, folder
         self.environment = environment.with_variables(
             OMP_NUM_THREADS=str(THREADS),

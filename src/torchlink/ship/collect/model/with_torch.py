@@ -54,10 +54,17 @@ class Exported:
         self._places = [i for i, leaf in enumerate(self._leaves) if torch.is_tensor(leaf)]
         self.examples = [self._leaves[place].clone() for place in self._places]
         self.inputs = [_described(node.name, node.meta["val"]) for node in self.nodes]
+        last = next(node for node in reversed(program.graph.nodes) if node.op == "output")
+        results = zip(last.args[0], program.graph_signature.output_specs, strict=True)
+        self._results = [value for value, spec in results if spec.kind.name == "USER_OUTPUT"]
+        self.may_be_one: set[str] = set()
+        """The symbols for which the export allows 1."""
         self._module: Any = None
 
     def compile(self, settings: dict[str, object]) -> str:
         self._module = self.program.module()
+        if not all(map(_is_tensor, self._results)):
+            settings["layout_optimization"] = False  # that pass fails on a None or a number
         _use_convolutions(self.program)
         path: str = inductor.aoti_compile_and_package(
             self.program, package_path="compiled.pt2", inductor_configs=settings
@@ -83,6 +90,8 @@ class Exported:
             for symbol, scale, offset in tensor["sizes"]:
                 if symbol:
                     low, high = known[symbol].lower, known[symbol].upper
+                    if low < 2 and scale + offset > 0:
+                        self.may_be_one.add(symbol)
                     low = max(int(low), -((offset - 2) // scale), 1)
                     found[symbol] = [low, int(high) if high < sys.maxsize - 1 else None]
         return found
@@ -100,12 +109,10 @@ class Exported:
         return [guard for guard in guards if not re.search(r"\.(stride|storage_offset)\(", guard)]
 
     def output_sizes(self) -> list[Any]:
-        last = next(node for node in reversed(self.program.graph.nodes) if node.op == "output")
-        specs = self.program.graph_signature.output_specs
-        values = (
-            v for v, s in zip(last.args[0], specs, strict=True) if s.kind.name == "USER_OUTPUT"
-        )
-        return [_described("", v.meta["val"])["sizes"] if _is_tensor(v) else [] for v in values]
+        return [
+            _described("", result.meta["val"])["sizes"] if _is_tensor(result) else []
+            for result in self._results
+        ]
 
     def smallest(self, symbols: list[str]) -> list[Any]:
         """The examples, cut to where these symbols are 1."""
@@ -216,13 +223,16 @@ def _sample(loader: Any, tensors: list[Any], exported: Exported | None) -> dict[
 
 
 def _samples_of_size_one(loader: Any, exported: Exported, ranges: Any) -> list[dict[str, Any]]:
-    """Most models work for a size of 1 too. Each size for which torch runs that is allowed."""
-    symbols = [symbol for symbol, (low, _) in ranges.items() if low == 2]
+    """Where the export allows a size of 1, it stays allowed if the compiled model can run that."""
+    symbols = sorted(exported.may_be_one)
     samples = []
     for tried in (symbols, *([symbol] for symbol in symbols)):
         if any(ranges[symbol][0] == 2 for symbol in tried):
             with suppress(Exception):
                 sample = _sample(loader, exported.smallest(tried), exported)
+                pairs = zip(sample["eager"], sample["compiled"], strict=True)
+                if any(each and each["shape"] != other["shape"] for each, other in pairs):
+                    continue  # as after a `squeeze`
                 samples.append(sample)
                 for symbol in tried:
                     ranges[symbol][0] = 1
@@ -242,6 +252,7 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
         "samples": samples + _samples_of_size_one(loader, exported, ranges),
         "inputs": exported.inputs,
         "ranges": ranges,
+        "starts_at_two": any(b[0] == 2 and s not in exported.may_be_one for s, b in ranges.items()),
         "guards": exported.guards(),
         "output_sizes": sizes,
     }
