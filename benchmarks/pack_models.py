@@ -40,16 +40,15 @@ MODELS = {
 def export(folder, name):
     torch.manual_seed(0)
     model, inputs = MODELS[name][0]().eval(), MODELS[name][1]()
-    free = torch.export.Dim.DYNAMIC(min=1)
+    batch, length = torch.export.Dim("batch", max=1024), torch.export.Dim("length", max=512)
     shapes = {
-        key: {0: free} if tensor.is_floating_point() else {0: free, 1: free}
+        key: {0: batch} if tensor.is_floating_point() else {0: batch, 1: length}
         for key, tensor in inputs.items()
     }
     with torch.no_grad():
         program = torch.export.export(model, (), inputs, dynamic_shapes=shapes)
     torch.export.save(program, f"{folder}/{name}.pt2")
     torch.onnx.export(program, f=f"{folder}/{name}.onnx", external_data=False)
-    print(name, program.range_constraints, program._guards_code)
 
 
 if __name__ == "__main__":

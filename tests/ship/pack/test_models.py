@@ -103,13 +103,13 @@ def test_a_size_of_one_is_allowed_only_where_it_is_right(tmp_path):
         def forward(self, x, y, z):
             centred = x - x.mean(0) if x.shape[0] > 1 else x
             return centred, self.linear(y).squeeze(), z + 1, None, y.shape[0]
-        shapes = {0: Dim.DYNAMIC}, {0: Dim("b")}, {0: Dim.DYNAMIC(min=1)}
+        shapes = {0: Dim.DYNAMIC}, {0: Dim("b")}, {0: Dim("c")}
         example = torch.rand(3), torch.rand(5, 4), torch.rand(6)
         export("net", forward, *example, shapes=shapes, linear=nn.Linear(4, 1))
     """
     printed = packed(tmp_path, code, "--blas=onednn")
     assert "n0 is at least 2\nwhere   n1 is at least 2\nwhere   n2 is at least 1\n" in printed
-    assert "to allow 1, export with `Dim.DYNAMIC(min=1)`" in printed
+    assert "to allow 1, export with a named size" in printed
     code = "import net; print(net.run(*(np.ones(s, 'f') for s in (2, (7, 4), 1)))[2:])"
     assert packing.use(tmp_path / "out", code) == "(array([2.], dtype=float32), None, array(7))\n"
 

@@ -34,7 +34,7 @@ _EXCEPTION_TEXT = "torch_exception_get_what_without_backtrace"
 _NOT_EXPORTED = re.compile(r"dnnl_|\w+OSSProxyExecutor")
 _STARTS_AT_TWO = (
     "the export has a size that starts at 2, as `Dim.DYNAMIC` and `Dim.AUTO` do; "
-    "to allow 1, export with `Dim.DYNAMIC(min=1)`"
+    'to allow 1, export with a named size, such as `Dim("batch")`'
 )
 _ORIGINAL = "torchlink_original_"
 _WRITTEN_BY_INDUCTOR = ("prims", "quantized_decomposed", "torchao", "pt2e_quant")
