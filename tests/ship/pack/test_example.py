@@ -47,9 +47,8 @@ def scores(packed):
 
 @pytest.fixture(scope="module")
 def c_program(packed):
-    flags = native.run(
-        native.tool("pkg-config"), "--cflags", "--libs", packed / "ranker.pc", ok=True
-    )
+    command = [native.tool("pkg-config"), "--cflags", "--libs", "ranker"]
+    flags = native.run(*command, env={"PKG_CONFIG_PATH": packed}, ok=True)
     source = (EXAMPLE / "main.c").read_text()
     strict = ["-std=c99", "-Wall", "-Wextra", "-Werror"]
     return native.build(packed.parent / "app", source, *strict, *shlex.split(flags.stdout))
