@@ -15,12 +15,13 @@ FUNCTIONS = {
     "explain": "text * against torch",
     "flags": "kind * torch device cflags libs format",
     "bundle": "target output * torch device model run slim keep glibc include"
-    " blas cpu why gpu without debug_symbols",
+    " blas cpu why gpu without debug_symbols tolerance",
     "fix": "env * yes dry_run undo torch wheels_from",
     "load": "path",
     "pack": "model output * name blas cpu torch glibc",
     "resolve": "*requirements files torch wheels_from",
-    "shrink": "env output * device gpu without keep run slim blas cpu why glibc debug_symbols",
+    "shrink": "env output * device gpu without keep run slim blas cpu why glibc debug_symbols"
+    " serve tolerance",
 }
 RESULTS = {
     "Report": "findings targets environment warnings forecast notes",
@@ -38,7 +39,8 @@ RESULTS = {
     "BundledFile": "path size sha256 origin package reason",
     "Packed": "path name library code_size weights_size signature cpu glibc glibcxx is_identical"
     " from_compiled from_eager slimmed notes warnings",
-    "Shrunk": "path before after parts notes next_option glibc glibcxx slimmed warnings",
+    "Shrunk": "path before after parts notes next_option glibc glibcxx slimmed warnings"
+    " absent seconds",
     "ShrunkPart": "name before after",
 }
 OPTIONS = {
@@ -53,12 +55,12 @@ OPTIONS = {
     "new": "--op --onnxruntime --torch",
     "ops": "--format --json",
     "bundle": "-o --output --torch --device --model --run --slim --keep"
-    " --glibc --include --blas --cpu --why --gpu --without --debug-symbols",
+    " --glibc --include --blas --cpu --why --gpu --without --debug-symbols --tolerance",
     "pack": "-o --output --name --torch --glibc --blas --cpu --why",
     "static": "-o --output --model --op --ops --torchgen --torch"
-    " --from-shared --blas --cpu --keep --why --run --glibc --export --link --cmake",
+    " --from-shared --blas --cpu --keep --why --run --glibc --export --link --cmake --tolerance",
     "shrink": "-o --output --device --gpu --without --keep --run --slim --blas --cpu"
-    " --why --glibc --debug-symbols",
+    " --why --glibc --debug-symbols --serve --tolerance",
 }
 CODES = """
 torch-version-mismatch cxx11-abi-mismatch missing-libtorch-python missing-link-library link-order

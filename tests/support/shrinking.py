@@ -201,6 +201,11 @@ def snapshot(folder):
     return {str(p.relative_to(folder)): (p.read_bytes(), p.stat().st_mode) for p in files}
 
 
+def files_of(folder):
+    """The paths of all but bytecode."""
+    return {path for path in snapshot(folder) if "__pycache__/" not in path}
+
+
 def size_of(folder):
     files = (path for path in Path(folder).rglob("*") if path.is_file() and not path.is_symlink())
     return sum(path.stat().st_size for path in files)

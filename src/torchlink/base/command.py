@@ -7,7 +7,7 @@ import subprocess
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
 from torchlink.base.environment import Environment
@@ -58,6 +58,20 @@ def started(
         if batch.stopped:
             tree.end()
         yield process
+
+
+class _DoneError(Exception):
+    """Ends a command that would run for ever."""
+
+
+@contextmanager
+def in_background(
+    command: Sequence[str], environment: Environment, output: IO[bytes]
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Start `command`, and end it after the block."""
+    with suppress(_DoneError), started(command, environment, output=output) as process:
+        yield process
+        raise _DoneError
 
 
 @contextmanager

@@ -32,6 +32,8 @@ def add_options(
 ) -> None:
     """Those of all three. `{}` stands for the `subject`, and `switch` turns slimming on."""
     add_list(parser, "--run", "COMMAND", f"must succeed, and print the same; {{}} is {subject}")
+    purpose = "with --run: how far the numbers that it prints may differ, such as 1e-4"
+    parser.add_argument("--tolerance", type=float, metavar="SHARE", help=purpose)
     add_glibc(parser)
     add_list(parser, "--keep", "NAME", keep)
     parser.add_argument(switch, action="store_true", dest="slim", help=slim)

@@ -15,7 +15,9 @@ EXAMPLES = """\
   torchlink shrink -o deps                      then: PYTHONPATH=deps python app.py
   torchlink shrink .venv -o deps --device cpu --run '{} app.py'
   torchlink shrink .venv -o deps --gpu sm_90 --without multi-gpu --without fft
-  torchlink shrink .venv -o deps --slim --run '{} app.py sample.txt'"""
+  torchlink shrink .venv -o deps --slim --run '{} app.py sample.txt'
+  torchlink shrink .venv -o deps --slim --serve 'uvicorn app:app --port {port}' \\
+      --run 'curl -fsS localhost:{port}/predict'"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,13 +33,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser, "-o", "--output", required=True, metavar="DIR", help="the folder to make"
     )
     shared.add_device(parser, "what the environment has")
-    shipping.add_gpu_options(parser, ", or with compile what torch.compile needs")
+    shipping.add_gpu_options(parser, "; or bytecode, or with compile what torch.compile needs")
     shipping.add_options(
         parser,
         "the interpreter",
         "compile, bytecode, symbols, a package, or whatever an error or a note names",
-        "keep only the operators and modules that the runs need",
+        "keep only the operators that the runs may need, and compress the modules that they do not",
     )
+    purpose = "a server to start for each --run, which is its client; {port} is a free port"
+    parser.add_argument("--serve", metavar="COMMAND", help=purpose)
 
 
 def run(options: argparse.Namespace, environment: Environment) -> int:
@@ -53,6 +57,14 @@ def run(options: argparse.Namespace, environment: Environment) -> int:
     shipping.say_notes(made.notes, made.warnings)
     start = f"shrank {_size(made.before)} to {_size(made.after)}"
     terminal.say(shipping.summary(start, made.glibc, made.glibcxx, len(options.run)))
+    if made.seconds:
+        before, after = made.seconds
+        terminal.say(
+            f"start: the first --run took {after:.1f} s, and {before:.1f} s in the environment"
+        )
+    if made.absent:
+        terminal.say(f"left out, as no run used them: {', '.join(made.absent)}")
+        terminal.say("  help: `--keep NAME` brings one back")
     terminal.say(f"use: PYTHONPATH={shell_join([made.path])} python app.py")
     if made.next_option:
         terminal.say(f"next: {made.next_option}")

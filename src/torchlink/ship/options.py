@@ -1,4 +1,4 @@
-"""The options of `bundle`, `shrink` and `static`. Each means the same wherever it is offered."""
+"""The options of the commands that ship. Each means the same wherever it is offered."""
 
 import os
 import re
@@ -20,6 +20,8 @@ class Options(NamedTuple):
     model: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
     run: tuple[str, ...] = ()
+    serve: str | None = None
+    tolerance: float | None = None
     glibc: str | None = None
     slim: bool = False
     keep: tuple[str, ...] = ()
@@ -47,6 +49,11 @@ def read_options(given: Mapping[str, Any], switch: str = "--slim") -> Options:
     for name in () if options.slim else ("blas", "cpu", "why", "debug_symbols", "link", "export"):
         if values.get(name):
             raise TorchlinkError(f"`--{name.replace('_', '-')}` works only with `{switch}`")
+    for name in () if options.run else ("serve", "tolerance"):
+        if name in values:
+            raise TorchlinkError(f"`--{name}` works only with `--run`")
+    if not 0 <= (options.tolerance or 0) < 1:
+        raise TorchlinkError("the tolerance must be at least 0 and below 1; write it as 1e-4")
     return options if options.glibc is None else options._replace(glibc=_glibc(options.glibc))
 
 

@@ -58,8 +58,11 @@ class Output(Generic[P]):
 
     def hint(self, outcome: Outcome) -> str:
         """What may explain why a run went otherwise."""
-        rounds = self.plan.options.blas == "onednn" and not outcome.status
-        return "; without MKL the last digits of a result differ, so print fewer" if rounds else ""
+        options = self.plan.options
+        rounds = options.blas == "onednn" and not (outcome.status or options.tolerance)
+        return (
+            "; without MKL the last digits of a result differ, so add `--tolerance 1e-4`" * rounds
+        )
 
     def describe(self, folder: str) -> dict[str, object]:
         """The content of its manifest."""

@@ -17,7 +17,7 @@ from torchlink.formats.files import read_binary
 from torchlink.libtorch.installs.install import Install
 from torchlink.packages.distributions import Distribution
 from torchlink.ship.gpu import parts
-from torchlink.ship.keep import COMPILE, Keep
+from torchlink.ship.keep import BYTECODE, COMPILE, Keep
 from torchlink.ship.options import Options
 from torchlink.ship.runs import Run
 from torchlink.slim.needs import Needs, Slimmed
@@ -69,6 +69,8 @@ class Entry:
     """No pass looks into it."""
     is_new: bool = False
     """It has no original; `source` and `status` are those of a file that it stands for."""
+    is_command: bool = False
+    """Its copy may be run, whatever the mode of the original."""
     reason: Reason | None = None
     removed: bool = False
     changes: Changes = field(default_factory=Changes)
@@ -90,7 +92,7 @@ class Entry:
     @property
     def is_executable(self) -> bool:
         """Whether its copy may be run."""
-        return bool(self.status.st_mode & stat.S_IXUSR)
+        return self.is_command or bool(self.status.st_mode & stat.S_IXUSR)
 
     def remove(self, reason: Reason) -> None:
         """Leave it out, unless an earlier rule has."""
@@ -135,9 +137,12 @@ class Plan:
     def __init__(self, job: Job, torch: Install | None) -> None:
         self.options, self.environment, self.scratch, self.progress = job
         self.torch = torch
-        self.runs = [Run(text, job.environment.platform) for text in job.options.run]
+        options, host = job.options, job.environment.platform
+        self.runs = [Run(text, host, options.serve, options.tolerance) for text in options.run]
+        for run in () if self.is_python else self.runs:
+            run.require_subject()
         self.without = parts.parse(
-            part for part in job.options.without if not (self.is_python and part == COMPILE)
+            part for part in options.without if not (self.is_python and part in (COMPILE, BYTECODE))
         )
         self.keep = Keep()
         self.gpus: tuple[int, ...] = ()
@@ -179,7 +184,7 @@ class Plan:
         """Have this text written at `place`, whether or not the input has a file there."""
         new = Entry(place, like.source, like.status, owner=like.owner, is_new=True)
         entry = self.entries.setdefault(place, new)
-        entry.replace(reason, lambda path: Path(path).write_text(text, encoding="utf-8"))
+        entry.replace(reason, lambda path: Path(path).write_bytes(text.encode()))
 
     def inputs(self) -> Iterable[str]:
         """The files that the output may not replace."""

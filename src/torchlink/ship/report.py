@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torchlink.libtorch import names
 from torchlink.ship.collect.environment.contents import Contents
 from torchlink.ship.gpu import architectures, parts
-from torchlink.ship.passes import gpu, gpu_packages, unneeded
+from torchlink.ship.passes import archive, gpu, gpu_packages, unneeded
 from torchlink.ship.plan import Entry
 
 _OTHERS, _NVIDIA = "other packages", "NVIDIA's libraries"
@@ -38,6 +38,8 @@ def by_part(plan: Contents, after: Mapping[str, int]) -> tuple[ShrunkPart, ...]:
 
 
 def _part(file: Entry) -> str:
+    if file.reason is archive.ARCHIVED:
+        return archive.ARCHIVED.text
     if file.reason in (unneeded.TESTS, unneeded.HEADERS, unneeded.COMPILED_PYTHON) and file.reason:
         return file.reason.text
     if file.owner in gpu_packages.TRITON:

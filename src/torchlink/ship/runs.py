@@ -4,7 +4,9 @@ import os
 import re
 import shlex
 import signal
-from itertools import zip_longest
+import time
+from collections.abc import Collection
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +15,8 @@ from torchlink.base.environment import Environment, Platform
 from torchlink.base.errors import TorchlinkError
 from torchlink.base.output import scratch_folder
 from torchlink.packages.python import names_in
+from torchlink.ship import server
+from torchlink.ship.tolerance import first_difference
 
 _COMPLAINTS = (
     r"torchlink: (.*(?:\n +help: .*)?)",
@@ -43,10 +47,8 @@ class Outcome(NamedTuple):
     """The line of its output that best says what went wrong."""
     loader_logs: list[str]
     """What glibc reported of each process, if it was watched."""
-
-    def matches(self, other: "Outcome") -> bool:
-        """Whether status and standard output are the same."""
-        return (self.status, self.output) == (other.status, other.output)
+    seconds: float = 0
+    """How long it took, with its server's start."""
 
     @property
     def failure(self) -> str:
@@ -62,14 +64,24 @@ class Run:
     original: Setting
     expected: Outcome
 
-    def __init__(self, text: str, platform: Platform) -> None:
-        try:
-            self.words = shlex.split(text.replace("\\", "\\\\") if platform == "windows" else text)
-        except ValueError as error:
-            raise TorchlinkError(f"--run `{text}`: {str(error).lower()}") from error
-        if "{}" not in text:
-            raise TorchlinkError(f"--run `{text}` never uses what is shipped; write {{}} for it")
-        self.text = text
+    def __init__(
+        self,
+        text: str,
+        platform: Platform,
+        serve: str | None = None,
+        tolerance: float | None = None,
+    ) -> None:
+        self.text, self.words = text, _split("--run", text, platform)
+        self._serve, self._tolerance = serve, tolerance
+        self._server_words = _split("--serve", serve, platform) if serve is not None else []
+        if serve is not None and server.PORT not in serve:
+            raise TorchlinkError(f"--serve `{serve}` names no port; write {server.PORT} for it")
+
+    def require_subject(self, commands: Collection[str] = ()) -> None:
+        """It, or its server, must run what is shipped: by `{}`, or by one of these commands."""
+        option, text = ("--serve", self._serve) if self._serve else ("--run", self.text)
+        if "{}" not in text and (self._server_words or self.words)[0] not in commands:
+            raise TorchlinkError(f"{option} `{text}` never uses what is shipped; write {{}} for it")
 
     def learn(self, original: Setting, second_try: Setting | None = None) -> None:
         """Run the original, which must succeed in one of these settings."""
@@ -84,43 +96,74 @@ class Run:
 
     def difference(self, outcome: Outcome, noun: str) -> str | None:
         """How a run on the output differs from the original's, if it does."""
-        if outcome.matches(self.expected):
+        if self.is_expected(outcome):
             return None
-        if not self.attempt(self.original).matches(self.expected):
+        if not self.is_expected(self.attempt(self.original)):
             return (
                 f"gives another result at each run, so it cannot judge the {noun}; "
                 "seed it, and print times to standard error"
             )
-        if outcome.status:
+        texts = first_difference(outcome.output, self.expected.output, self._tolerance)
+        if outcome.status or not texts:
             return f"fails in the {noun}: {outcome.failure}"
-        lines = (run.output.split(b"\n") for run in (outcome, self.expected))
-        pair = next(pair for pair in zip_longest(*lines) if pair[0] != pair[1])
-        got, wanted = ((line or b"")[:200].decode(errors="replace") for line in pair)
-        return f"prints `{got}` in the {noun} where the original prints `{wanted}`"
+        return f"prints `{texts[0]}` in the {noun} where the original prints `{texts[1]}`"
+
+    def is_expected(self, outcome: Outcome) -> bool:
+        """Whether it succeeded, and printed what the original did."""
+        differs = first_difference(outcome.output, self.expected.output, self._tolerance)
+        return not (outcome.status or differs)
 
     def attempt(self, setting: Setting) -> Outcome:
-        """Run it once."""
-        environment = setting.environment
+        """Run it once, with a server of its own if it has one."""
+        environment, port = setting.environment, server.free_port() if self._serve else 0
         with scratch_folder() as logs:
             if setting.watch_loader:
                 log = os.path.join(logs, "ld")
                 environment = environment.with_variables(LD_DEBUG="files", LD_DEBUG_OUTPUT=log)
-            result = command.run(self._command(setting), environment)
+            start, server_log = time.monotonic(), Path(logs, "server")
+            with ExitStack() as stack:
+                if self._serve:
+                    words = _filled(self._server_words, setting, port)
+                    if status := stack.enter_context(
+                        server.serving(words, port, environment, str(server_log))
+                    ):
+                        return Outcome(status, b"", _complaint(server_log.read_bytes()), [])
+                result = command.run(_filled(self.words, setting, port), environment)
+                seconds = time.monotonic() - start
+            served = server_log.read_bytes() if self._serve else b""
             texts = [os.fsdecode(Path(logs, name).read_bytes()) for name in names_in(logs)]
         output = result.stdout
         # A program that prints one of its own paths has not changed its result.
         for path in (*setting.packages, setting.subject):
             output = output.replace(os.fsencode(path), b"{}")
-        said = _complaint(result.stderr.strip() or result.stdout) if result.returncode else ""
-        return Outcome(result.returncode, output, said, texts)
+        if port:
+            output = output.replace(b":%d" % port, f":{server.PORT}".encode())
+        said = (
+            _complaint(served + (result.stderr.strip() or result.stdout))
+            if result.returncode
+            else ""
+        )
+        return Outcome(result.returncode, output, said, texts, seconds)
 
-    def _command(self, setting: Setting) -> list[str]:
-        if not setting.packages:
-            return [word.replace("{}", setting.subject) for word in self.words]
-        # A word such as `print({})` is Python's own, unless no word is just the interpreter.
-        if "{}" in self.words:
-            return [setting.subject if word == "{}" else word for word in self.words]
-        return [word.replace("{}", shlex.quote(setting.subject)) for word in self.words]
+
+def _split(option: str, text: str, platform: Platform) -> list[str]:
+    try:
+        return shlex.split(text.replace("\\", "\\\\") if platform == "windows" else text) or [""]
+    except ValueError as error:
+        raise TorchlinkError(f"{option} `{text}`: {str(error).lower()}") from error
+
+
+def _filled(words: list[str], setting: Setting, port: int) -> list[str]:
+    words = [word.replace(server.PORT, str(port)) for word in words] if port else words
+    if not setting.packages:
+        return [word.replace("{}", setting.subject) for word in words]
+    # A word such as `print({})` is Python's own, unless no word is just the interpreter. A client's
+    # may be JSON.
+    if "{}" in words or port:
+        words = [setting.subject if word == "{}" else word for word in words]
+    else:
+        words = [word.replace("{}", shlex.quote(setting.subject)) for word in words]
+    return [setting.environment.which(words[0]) or words[0], *words[1:]]
 
 
 def _complaint(printed: bytes) -> str:

@@ -28,6 +28,7 @@ def test_what_goes_and_what_stays(plain, out, tmp_path):
         "pkg_resources/__init__.py",
         "manifest.json",
         "torch/__init__.py",
+        f"torch/__pycache__/__init__.{sys.implementation.cache_tag}.pyc",
         "torch/version.py",
         "torch/include/ATen/ATen.h",
         "torch/testing/__init__.py",
@@ -176,8 +177,8 @@ if not (here.parent / "pip").exists():
 """
     files = {"busy/__init__.py": code, "busy/changed.txt": "old", "busy/deleted.txt": "old"}
     install(site, "busy", files)
-    shrink(site, tmp_path / "without runs")
-    shrink(site, out, "--run", "{} -c 'import busy'")
+    shrink(site, tmp_path / "without runs", "--without=bytecode")
+    shrink(site, out, "--without=bytecode", "--run", "{} -c 'import busy'")
     assert snapshot(out) == snapshot(tmp_path / "without runs")
     assert not (out / "busy/cache").exists()
 

@@ -125,9 +125,10 @@ print(*(f.read_text() for f in importlib.metadata.files("tool") if f.name == "wo
 print(ctypes.CDLL("{out}/tool/ext.so").f())"""
     assert run_on(out, "-c", code).stdout == "share/tool/words.txt\n5\n"
     assert [str(path.relative_to(out)) for path in out.rglob("libfar.so")] == ["lib/libfar.so"]
-    assert "not copied: `bin/helper`" in printed
+    assert "tool's files under sys.prefix are now in the copy's" in printed
+    assert (out / "bin/helper").read_text() == "bin/helper"
     removed = {entry["path"] for entry in shrinking.manifest(out)["removed"]}
-    assert {"bin/", "share/man/"} < removed
+    assert "share/man/" in removed
 
 
 def test_a_run_cannot_borrow_the_environments_programs(site, out):

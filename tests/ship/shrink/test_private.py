@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support import native
-from tests.support.shrinking import install, run_on, shrink, snapshot, write_files
+from tests.support.shrinking import files_of, install, run_on, shrink, snapshot, write_files
 
 SECRET = "TOKEN = 'hunter2'\n"
 PYPROJECT = """
@@ -91,7 +91,7 @@ def test_an_editable_install_gives_only_what_it_would_install(site, out, tmp_pat
 def test_a_project_names_its_packages(site, project, out, settings):
     write_files(project, {"pyproject.toml": settings, "till/a.py": "", "till/a.json": ""})
     shrink(site, out)
-    assert set(snapshot(out / "till")) == {"a.py", "a.json"}
+    assert files_of(out / "till") == {"a.py", "a.json"}
     assert not (out / "shop").exists()
 
 
@@ -160,7 +160,7 @@ def test_private_files_among_installed_packages(site, out):
         (site.path / "api" / name).chmod(0o600)
     native.run(*cure_in(refusal(site, out)), ok=True)
     shrink(site, out)
-    assert set(snapshot(out / "api")) == {"__init__.py", "key.txt", "template/.env"}
+    assert files_of(out / "api") == {"__init__.py", "key.txt", "template/.env"}
 
 
 def test_a_private_library_outside_the_environment(site, out, tmp_path):

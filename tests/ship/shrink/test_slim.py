@@ -1,75 +1,17 @@
-"""`shrink --slim`: the modules on a made-up environment, and the whole of it on a real torch."""
+"""`shrink --slim`: the trace and the relinked library, on a real torch."""
 
-import functools
 import os
 import sys
-from unittest import mock
 
 import pytest
 
 from tests.support import native, shrinking
 from tests.support.mkl import mklroot
-from tests.support.shrinking import install, run_on, shrink, size_of
-from tests.support.sites import Site, extension
+from tests.support.shrinking import run_on, shrink, size_of
+from tests.support.sites import Site
 from torchlink.base.environment import Environment
-from torchlink.base.progress import silent
-from torchlink.ship.collect.environment import trace, traced_needs
-from torchlink.ship.collect.environment.packages import Packages
-from torchlink.ship.options import Options
-from torchlink.ship.outputs.site_packages import SitePackages
-from torchlink.ship.passes import modules, startup
-from torchlink.ship.pipeline import ship
+from torchlink.ship.collect.environment import trace
 from torchlink.ship.runs import Run, Setting
-
-PACKAGES = """
-used/__init__.py used/sibling.py used/data/table.txt used/child/__init__.py
-used/lazy/__init__.py used/lazy/deep/a.py used/lazy/LICENSE used/templates/page.py
-used.libs/data.bin space/one/__init__.py space/two/__init__.py
-"""
-USES = """
-import multiprocessing, os, used, space.one
-open(os.path.join(used.__path__[0], "templates/page.py")).close()
-child = multiprocessing.get_context("fork").Process(target=__import__, args=["used.child"])
-child.start()
-child.join()
-"""
-
-
-def slim_modules(site, out, program, keep=()):
-    """The step that leaves out modules, which the command takes only together with a relink."""
-    options = Options(str(out), run=(f"{{}} -c '{program}'",), keep=("torch", *keep), slim=True)
-    collect = functools.partial(Packages, str(site.prefix))
-    with mock.patch.object(traced_needs, "refuse_untraceable"):  # its torch is made up
-        environment = Environment(native.clean_environment())
-        ship(options, environment, silent, collect, [modules.PASS, startup.PASS], SitePackages)
-
-
-def test_unused_modules(tmp_path):
-    site, out = shrinking.made_up_environment(tmp_path / "env"), tmp_path / "out"
-    install(site, "used", dict.fromkeys(PACKAGES.split(), ""))
-    (site.path / "used/lazy/__init__.py").write_text("import single")
-    install(site, "unused", {"unused/__init__.py": "", "unused.libs/x.bin": "", "single.py": ""})
-    library = native.build(site.path / "holder/libheld.so", "int held;", "-Wl,-soname,libheld.so")
-    install(site, "holder", {"holder/__init__.py": "", "holder/libheld.so": None})
-    flags = ["-Wl,--no-as-needed", library, "-Wl,-rpath,$ORIGIN/../holder"]
-    extension(site.path / f"used/fast{native.EXTENSION_SUFFIX}", "", *flags)
-    extension(site.path / f"alone{native.EXTENSION_SUFFIX}")
-    (site.path / "sitecustomize.py").write_text("import builtins; builtins.custom = 1")
-    install(site, "hook", {"hook.pth": "import hook\n", "hook/__init__.py": ""})
-    slim_modules(site, out, USES + "custom")
-    run_on(out, "-c", "import hook")
-    run_on(out, "-c", USES + "import used.sibling, used.child, used.fast")
-    for name in ("used/data/table.txt", "used.libs/data.bin", "used/lazy/LICENSE"):
-        assert (out / name).exists()
-    assert not (out / "used/lazy/deep").exists()
-    assert not (out / "unused.libs").exists()
-    assert (out / "unused-1.0.dist-info/METADATA").exists()
-    for module in ("used.lazy", "space.two", "unused", "single", "alone"):
-        last = run_on(out, "-c", f"import {module}", ok=False).stderr.splitlines()[-1]
-        assert last.startswith("ModuleNotFoundError: ")
-        assert last.endswith(f"shrink again with `--keep {module}`")
-    slim_modules(site, tmp_path / "again", USES, keep=["used.lazy"])
-    run_on(tmp_path / "again", "-c", "import used.lazy.deep.a")
 
 
 def test_the_trace_sees_every_way_to_an_operator(tmp_path):
@@ -120,7 +62,6 @@ OLD_CPU = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41"}
 
 REMOVED = {
     "aten::erfinv": ("RuntimeError", "import torch; torch.zeros(2).erfinv()"),
-    "torch._dynamo": ("ModuleNotFoundError", "import torch._dynamo"),
 }
 """For each `--keep`, the error without it, and code that needs it."""
 
@@ -144,10 +85,11 @@ def test_a_transformer_is_small_and_takes_other_inputs(tmp_path):
         said = run_on(out, "-c", code, ok=False).stderr
         assert f"{error}: torchlink: `{name}`" in said
         assert f"`--keep {name}`" in said
+    run_on(out, "-c", "import torch._dynamo, sympy, inspect; inspect.getsource(sympy.Matrix)")
 
 
 @pytest.mark.big
-def test_keep_brings_back_an_operator_and_a_module(tmp_path):
+def test_keep_brings_back_an_operator(tmp_path):
     _, out, _ = slim_transformer(tmp_path, *(f"--keep={name}" for name in REMOVED))
     run_on(out, "-c", "\n".join(code for _, code in REMOVED.values()))
 

@@ -96,7 +96,7 @@ class Application(Program):
             return False  # Windows may answer an empty program or DLL with a dialog, and wait.
         with scratch_folder() as folder:
             (empty := Path(folder, self.target.name)).touch()
-            return run.attempt(run.original._replace(subject=str(empty))).matches(run.expected)
+            return run.is_expected(run.attempt(run.original._replace(subject=str(empty))))
 
     def _helped(self, original: Setting) -> Setting | None:
         """For an original that cannot run by itself: the libraries that its copy will get."""

@@ -62,6 +62,7 @@ def bundle(
     gpu: str | Iterable[str] = (),
     without: str | Iterable[str] = (),
     debug_symbols: PathName | None = None,
+    tolerance: float | None = None,
 ) -> Bundle:
     """Copy a program or library, with all that it needs, into the folder `output`.
 

@@ -14,11 +14,13 @@ from torchlink.ship.collect.environment.packages import Packages
 from torchlink.ship.options import Options, read_options
 from torchlink.ship.outputs.site_packages import SitePackages
 from torchlink.ship.passes import (
+    absent,
+    archive,
+    commands,
     floor,
     gpu,
     gpu_packages,
     licences,
-    modules,
     outside,
     slim,
     startup,
@@ -29,7 +31,10 @@ from torchlink.ship.pipeline import ship
 from torchlink.ship.report import ShrunkPart
 from torchlink.slim.needs import Slimmed
 
-_IN_ORDER = (unneeded, outside, gpu_packages, gpu, modules, slim, startup, strip, licences, floor)
+_IN_ORDER = (
+    *(unneeded, outside, gpu_packages, gpu, absent, archive, slim, startup, commands),
+    *(strip, licences, floor),
+)
 PASSES = (startup.BACKPORTS, *(each.PASS for each in _IN_ORDER))
 
 
@@ -49,6 +54,10 @@ class Shrunk:
     slimmed: Slimmed | None = None
     warnings: tuple[str, ...] = ()
     """These four are as in a `Bundle`."""
+    absent: tuple[str, ...] = ()
+    """The packages that `slim` has left out."""
+    seconds: tuple[float, float] | None = None
+    """How long the first run took in the environment, and on the copy."""
 
 
 def shrink(
@@ -66,6 +75,8 @@ def shrink(
     why: str | Iterable[str] = (),
     glibc: str | None = None,
     debug_symbols: PathName | None = None,
+    serve: str | None = None,
+    tolerance: float | None = None,
 ) -> Shrunk:
     """Copy the packages of an environment, or with None of the active one, into `output`.
 
@@ -94,4 +105,8 @@ def make(
         plan.glibcxx,
         plan.slimmed,
         tuple(plan.warnings),
+        tuple(plan.absent),
+        (plan.start_seconds, made.start_seconds)
+        if plan.start_seconds and made.start_seconds
+        else None,
     )

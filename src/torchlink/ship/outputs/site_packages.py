@@ -2,25 +2,27 @@
 
 import csv
 import os
+import re
 import stat
 from collections import defaultdict
 from collections.abc import Iterator
 
-from torchlink.base import command
 from torchlink.base.environment import Environment
 from torchlink.base.errors import TorchlinkError
 from torchlink.base.manifests import sha256_of
 from torchlink.base.paths import is_within
 from torchlink.diagnose.check import run as check
+from torchlink.packages.requirements import canonical
 from torchlink.ship import manifest
 from torchlink.ship.collect.environment.contents import records
 from torchlink.ship.collect.environment.packages import Packages
-from torchlink.ship.keep import COMPILE
+from torchlink.ship.keep import BYTECODE, COMPILE
+from torchlink.ship.outputs import bytecode
 from torchlink.ship.passes.gpu import is_cpu_only
 from torchlink.ship.passes.unneeded import COMPILED_PYTHON
 from torchlink.ship.pipeline import Output
 from torchlink.ship.plan import Reason
-from torchlink.ship.runs import Outcome, Setting
+from torchlink.ship.runs import Outcome, Run, Setting
 from torchlink.ship.write import walk
 
 _TIME_OF_NEW_FILES = 946_684_800
@@ -31,6 +33,7 @@ class SitePackages(Output[Packages]):
     """`sizes`, of each file by its path, is known once it is described."""
 
     noun, format = "copy", manifest.SHRINK
+    start_seconds: float | None = None
 
     def write(self, folder: str) -> None:
         """Files keep their originals' times, and every user may read them."""
@@ -39,8 +42,7 @@ class SitePackages(Output[Packages]):
             seconds = max(int(entry.status.st_mtime), _TIME_OF_NEW_FILES)
             os.utime(os.path.join(folder, entry.path), (seconds, seconds))
         self._correct_records(folder)
-        if self.plan.keep.bytecode:
-            self._compile_bytecode(folder)
+        bytecode.write(self.plan, folder)
         for path, status in [("", os.stat(folder)), *walk(folder)]:
             wanted = 0o755 if status.st_mode & 0o111 else 0o644
             if stat.S_IMODE(status.st_mode) != wanted and not stat.S_ISLNK(status.st_mode):
@@ -62,16 +64,6 @@ class SitePackages(Output[Packages]):
                     rows.append([place, "", str(size)] if changed else [place, *row[1:]])
             with open(os.path.join(folder, record.path), "w", encoding="utf-8", newline="") as file:
                 csv.writer(file, lineterminator="\n").writerows(rows)
-
-    def _compile_bytecode(self, folder: str) -> None:
-        """Bytecode that holds whatever the files' times become, as they do in a zip file."""
-        self.plan.progress("compiling bytecode", 0, 1)
-        interpreter = self.plan.source.interpreter("`--keep bytecode`")
-        words = ["-m", "compileall", "-qq", "--invalidation-mode", "unchecked-hash", "-s", folder]
-        libraries = self.plan.environment.get("LD_LIBRARY_PATH")
-        environment = Environment({"PYTHONHASHSEED": "0", "LD_LIBRARY_PATH": libraries})
-        # Its status says nothing: many packages hold templates and files for other Pythons.
-        command.run([interpreter, "-BS", *words, folder], environment, cwd="/")
 
     def check(self, folder: str) -> None:
         """`check`. Runs can show that the application does without a part that was broken."""
@@ -103,7 +95,7 @@ class SitePackages(Output[Packages]):
         with open(os.path.join(prefix, "pyvenv.cfg"), "w", encoding="utf-8") as file:
             file.write(f"home = {os.path.dirname(real)}\nversion = {self._python_version}\n")
             file.write("include-system-site-packages = false\n")
-        for name in ("python", "python3") if real else ():
+        for name in ("python", "python3", f"python{self._python_version}") if real else ():
             os.symlink(real, os.path.join(prefix, "bin", name))
         return prefix
 
@@ -121,15 +113,29 @@ class SitePackages(Output[Packages]):
         """The bare environment, with the copy on its path."""
         paths = [*self._elsewhere(self.plan.own_paths()), folder]
         setting = self.plan.setting(os.path.join(self._bare, "bin", "python"), paths, (folder,))
-        programs = os.pathsep.join(self._elsewhere(setting.environment.paths("PATH")))
+        python, *others = self._elsewhere(setting.environment.paths("PATH"))
+        programs = os.pathsep.join([python, os.path.join(folder, "bin"), *others])
         environment = setting.environment.with_variables(**self._variables, PATH=programs)
         return setting._replace(environment=environment)
 
+    def judge(self, run: Run, outcome: Outcome, folder: str) -> None:
+        """Note how long the first run took."""
+        if run is self.plan.runs[0]:
+            self.start_seconds = outcome.seconds
+
     def hint(self, outcome: Outcome) -> str:
-        """A file that was withheld, or rounding."""
-        if outcome.status:
-            return self.plan.withholding.hint(outcome.complaint)
-        return super().hint(outcome)
+        """A file that was withheld, rounding, or the packages that were left out."""
+        plan = self.plan
+        hint = plan.withholding.hint(outcome.complaint) if outcome.status else super().hint(outcome)
+        if hint or not plan.absent or "--keep" in outcome.complaint:
+            return hint
+        words = set(map(canonical, re.findall(r"[\w-]+", outcome.complaint)))
+        tops = {(canonical(e.path.partition("/")[0]), e.owner) for e in plan.entries.values()}
+        named = words | {owner for top, owner in tops if top in words}
+        suspects = [name for name in plan.absent if name in named] or plan.absent
+        return (
+            f"; it may need what was left out, so add `{' '.join(f'--keep {n}' for n in suspects)}`"
+        )
 
     def describe(self, folder: str) -> dict[str, object]:
         """What went and why, and the files that are there."""
@@ -142,11 +148,12 @@ class SitePackages(Output[Packages]):
             "python": self._python_version or None,
             "device": "cpu" if is_cpu_only(plan) else torch.variant.split()[0].lower(),
             "gpu": [f"sm_{gpu}" for gpu in plan.gpus],
-            "without": [*plan.without, *({COMPILE} & set(options.without))],
+            "without": [*plan.without, *sorted({COMPILE, BYTECODE} & set(options.without))],
             "keep": sorted(set(options.keep)),
             "blas": (options.blas or "mkl") if plan.slimmed else None,
             "cpu": options.cpu,
             "operators": plan.slimmed and plan.slimmed.operators,
+            "absent": plan.absent,
             "removed": list(self._removed()),
             "changed": [
                 {"path": e.path, "before": e.size, "after": self.sizes[e.path], **_why(e.reason)}

@@ -1,5 +1,6 @@
 """The collector of `shrink`: the packages of a Python environment."""
 
+import functools
 import os
 from collections.abc import Iterable
 
@@ -9,15 +10,18 @@ from torchlink.ship import manifest
 from torchlink.ship.collect.environment import trace, traced_needs, wheel_data
 from torchlink.ship.collect.environment.contents import Contents
 from torchlink.ship.collect.environment.source import find, refuse_output_inside
-from torchlink.ship.keep import COMPILE, read_keep
+from torchlink.ship.keep import BYTECODE, COMPILE, read_keep
 from torchlink.ship.options import Options
 from torchlink.ship.plan import Entry, Job
 from torchlink.ship.runs import Run, Setting
 from torchlink.slim.needs import Needs
 
+_LONGEST_TIMED = 60
+"""In seconds. A longer run is not made again just to time it."""
+
 
 class Packages(Contents):
-    """With `--slim`, the runs leave a trace of what they use."""
+    """The runs leave a trace of what they use."""
 
     command = "torchlink shrink --slim"
     library_folder = "torch/lib"
@@ -46,7 +50,17 @@ class Packages(Contents):
             self.notes.insert(0, f"copied from outside the environment: {named(self.editable, 8)}")
         self.keep = read_keep(options, self.entries, self.packages, self.withholding.released)
         wheel_data.add(self)
+        commands = {name for each in self.packages.values() for name in wheel_data.commands(each)}
+        commands |= {file.name for file in self.kept() if file.path.startswith("bin/")}
+        for run in self.runs:
+            run.require_subject(commands)
         self._trace = os.path.join(self.scratch, "trace")
+        self._used: trace.Trace | None = None
+        self._real_folder = functools.cache(os.path.realpath)
+        self.absent: list[str] = []
+        """The packages that `--slim` has left out."""
+        self.start_seconds: float | None = None
+        """How long the first run takes in the environment."""
 
     def inputs(self) -> Iterable[str]:
         """The output is known to lie outside the environment."""
@@ -54,17 +68,27 @@ class Packages(Contents):
 
     def run_original(self, run: Run) -> None:
         """The environment as the user has it, but so that Python writes nothing into it."""
-        run.learn(self._original())
+        run.learn(self._watched())
+        # Watching slows it down.
+        if run is self.runs[0] and run.expected.seconds < _LONGEST_TIMED:
+            self.start_seconds = run.attempt(self._original()).seconds
 
     def used(self) -> trace.Trace:
         """What the runs used, and what importing the modules that `--keep` names does."""
-        trace.import_modules(self.keep.modules, self._original())
-        self._used = trace.read(self._trace)
+        if self._used is None:
+            trace.import_modules(self.keep.modules, self._watched())
+            self._used = trace.read(self._trace)
         return self._used
+
+    def is_used(self, file: Entry) -> bool:
+        """Whether a run opened or loaded it."""
+        folder, name = os.path.split(file.source)
+        real = os.path.join(self._real_folder(folder), name)
+        return (os.path.realpath(real) if os.path.islink(real) else real) in self.used().files
 
     def slim_needs(self, library: Entry) -> Needs:
         """What the trace shows."""
-        return traced_needs.needs(self, library, self._used)
+        return traced_needs.needs(self, library, self.used())
 
     def setting(self, interpreter: str, paths: Iterable[str], sites: tuple[str, ...]) -> Setting:
         """For a run of this Python, with `paths` on `PYTHONPATH`."""
@@ -86,15 +110,17 @@ class Packages(Contents):
         source, python = self.source, self.source.python
         loose = [site for site in source.sites if not python or site not in python.sites]
         paths = [*self.own_paths(), *loose]
-        setting = self.setting(source.interpreter("`--run`"), paths, source.sites)
-        return trace.watched(setting, self._trace) if self.options.slim else setting
+        return self.setting(source.interpreter("`--run`"), paths, source.sites)
+
+    def _watched(self) -> Setting:
+        return trace.watched(self._original(), self._trace, with_operators=self.options.slim)
 
 
 def _refuse_unfit(options: Options) -> None:
     if options.slim and not options.run:
         raise TorchlinkError("`--slim` keeps what the runs use; add `--run '{} app.py'`")
-    if COMPILE in options.without and COMPILE in options.keep:
-        raise TorchlinkError("`--keep compile` undoes `--without compile`; drop one of them")
+    for name in sorted({COMPILE, BYTECODE}.intersection(options.without, options.keep)):
+        raise TorchlinkError(f"`--keep {name}` undoes `--without {name}`; drop one of them")
     if options.run and os.pathsep in os.path.realpath(options.output):
         reason = f"PYTHONPATH cannot name a folder with `{os.pathsep}` in its path"
         raise FileError(options.output, reason)

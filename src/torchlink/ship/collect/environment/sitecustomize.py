@@ -27,8 +27,15 @@ def _note_path(kind: str, path: object) -> None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in ("open", "subprocess.Popen"):
+    if event in ("open", "ctypes.dlopen"):
         _note_path("file", arguments[0])
+    elif event == "import":  # that of an extension has its file
+        _note_path("file", arguments[1])
+    elif event in ("os.listdir", "os.scandir"):
+        _note_path("folder", arguments[0])
+    elif event == "subprocess.Popen" and isinstance(arguments[0], str):
+        for folder in os.get_exec_path():
+            _note_path("file", os.path.join(folder, arguments[0]))
 
 
 def _before(owner: Any, name: str, watch: Callable[..., None]) -> None:
@@ -91,7 +98,9 @@ def _start() -> None:
     for module in list(sys.modules.values()):  # what the `.pth` files have imported
         _note_path("file", getattr(module, "__file__", None))
     sys.addaudithook(_audit)
-    sys.meta_path.insert(0, _TorchFinder())
+    _note_path("file", sys.argv[0])  # a command, such as `uvicorn`
+    if os.environ.get("LD_DEBUG"):
+        sys.meta_path.insert(0, _TorchFinder())
     sys.path.remove(_FOLDER)
     this = sys.modules.pop(__name__)
     try:

@@ -25,6 +25,8 @@ class Trace:
 
     files: set[str] = field(default_factory=set)
     """The real paths of those that were opened or loaded."""
+    folders: set[str] = field(default_factory=set)
+    """The real paths of those that were listed."""
     operators: set[str] = field(default_factory=set)
     models: set[str] = field(default_factory=set)
     """The paths of the TorchScript files that were loaded."""
@@ -32,17 +34,18 @@ class Trace:
     """The symbols of `libtorch_cpu.so` that each other library was bound to, by its name."""
 
 
-def watched(setting: Setting, folder: str) -> Setting:
+def watched(setting: Setting, folder: str, with_operators: bool = True) -> Setting:
     """The same setting, but the runs leave their trace in `folder`."""
     os.makedirs(folder, exist_ok=True)
     script = os.path.join(os.path.dirname(__file__), "sitecustomize.py")
     shutil.copy(script, folder)
-    environment = setting.environment.with_variables(
-        PYTHONPATH=os.pathsep.join([folder, *setting.environment.paths("PYTHONPATH")]),
-        LD_DEBUG="bindings",
-        LD_DEBUG_OUTPUT=os.path.join(folder, "loader"),
-        LD_BIND_NOW="",
-    )
+    paths = os.pathsep.join([folder, *setting.environment.paths("PYTHONPATH")])
+    environment = setting.environment.with_variables(PYTHONPATH=paths)
+    if with_operators:
+        log = os.path.join(folder, "loader")
+        environment = environment.with_variables(
+            LD_DEBUG="bindings", LD_DEBUG_OUTPUT=log, LD_BIND_NOW=""
+        )
     return setting._replace(environment=environment)
 
 
@@ -59,12 +62,18 @@ def read(folder: str) -> Trace:
         if name.startswith("loader."):
             _read_bindings(os.path.join(folder, name), trace)
         elif name == "notes":
-            kinds = {"file": trace.files, "operator": trace.operators, "model": trace.models}
+            kinds = {
+                "file": trace.files,
+                "folder": trace.folders,
+                "operator": trace.operators,
+                "model": trace.models,
+            }
             with open(os.path.join(folder, name), "rb") as file:
                 for note in os.fsdecode(file.read()).split("\0")[:-1]:
                     kind, _, text = note.partition(" ")
                     kinds[kind].add(text)
     trace.files = {os.path.realpath(_source_of(path)) for path in trace.files}
+    trace.folders = set(map(os.path.realpath, trace.folders))
     return trace
 
 

@@ -8,6 +8,8 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from importlib.metadata import PathDistribution
+from pathlib import Path
 
 from torchlink.base.paths import is_within
 from torchlink.base.text import named
@@ -17,7 +19,6 @@ from torchlink.ship.collect.environment.contents import Contents, records
 from torchlink.ship.keep import COMPILE
 from torchlink.ship.plan import Reason
 
-_PROGRAM = Reason("a command of the environment")
 _MANUAL = Reason("a manual page")
 _FOR_BUILDING = Reason("headers and static libraries", COMPILE)
 
@@ -33,9 +34,7 @@ def add(plan: Contents) -> None:
             plan.add_installed(place, path, package)
             file = plan.entries[place]
             file.owner, plan.moved[name, listed] = name, place
-            if place.startswith("bin/"):
-                file.remove(_PROGRAM)
-            elif place.startswith("share/man/") and not plan.is_kept(file):
+            if place.startswith("share/man/") and not plan.is_kept(file):
                 file.remove(_MANUAL)
             elif re.search(unwanted, place) and not (plan.keep.compile or plan.is_kept(file)):
                 file.remove(_FOR_BUILDING)
@@ -52,22 +51,28 @@ def _outside(package: Distribution) -> Iterator[tuple[str, str, str]]:
             yield listed, os.path.relpath(path, prefix), path
 
 
+def commands(package: Distribution) -> dict[str, tuple[str, str]]:
+    """The module and the function of each command that it declares."""
+    try:
+        declared = PathDistribution(Path(package.info)).entry_points
+    except (TypeError, ValueError):  # an installer could not have read the file either
+        return {}
+    return {
+        each.name: (found[1], found[2])
+        for each in declared
+        if each.group in ("console_scripts", "gui_scripts")
+        and re.fullmatch(r"\w[\w.+-]*", each.name)
+        if (found := re.match(r"([\w.]+) *: *([\w.]+)", each.value))
+    }
+
+
 def notes(plan: Contents) -> list[str]:
-    """Code that looks under `sys.prefix` or on `PATH` does not find them."""
-    staying = {file.owner for file in plan.kept()}
-    copied, programs = defaultdict(list), []
+    """Code that looks under `sys.prefix` does not find them."""
+    copied = defaultdict(list)
     for (name, _), place in plan.moved.items():
-        file = plan.entries[place]
-        if not file.removed:
+        if not (plan.entries[place].removed or place.startswith("bin/")):
             copied[name].append(place.partition("/")[0])
-        elif file.reason is _PROGRAM and name in staying:
-            programs += [] if _is_entry_point(file.name, plan.packages[name]) else [place]
-    said = [
+    return [
         f"{name}'s files under sys.prefix are now in the copy's {named(tops)}"
         for name, tops in copied.items()
     ]
-    return said + ([f"programs that are not copied: {named(programs, 8)}"] if programs else [])
-
-
-def _is_entry_point(program: str, package: Distribution) -> bool:
-    return bool(re.search(rf"^{re.escape(program)}\s*=", package.read("entry_points.txt"), re.M))

@@ -1,0 +1,71 @@
+"""The bytecode of a copy. Without it, every start on a read-only disk compiles the modules."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+from torchlink.base import command
+from torchlink.base.environment import Environment
+from torchlink.base.errors import TorchlinkError
+from torchlink.ship.collect.environment.packages import Packages
+from torchlink.ship.keep import BYTECODE
+from torchlink.ship.plan import Entry
+
+_SCRIPT = str(Path(__file__).with_name("compile_bytecode.py"))
+_WORKERS = 4
+"""Fixed, since the bytes that `marshal` writes depend on what a process has compiled before."""
+_USES_COLLECTOR = re.compile(rb"\bgc\.(enable|disable|isenabled|freeze)\b")
+
+
+def write(plan: Packages, folder: str) -> None:
+    """For what the runs imported, or with no run for all but tests. `--keep bytecode` is all."""
+    if BYTECODE in plan.options.without:
+        return
+    modules = [(f.path, _may_pause(f, plan)) for f in plan.kept() if _is_compiled(f, plan)]
+    plan.progress("compiling bytecode", 0, 1)
+    try:
+        _compile(plan, sorted(modules), folder)
+    except TorchlinkError as error:
+        if plan.keep.bytecode:
+            raise
+        plan.warn(f"the copy has no bytecode, and will start slowly: {error}")
+
+
+def _is_compiled(file: Entry, plan: Packages) -> bool:
+    if not file.path.endswith(".py") or file.path.startswith("bin/"):
+        return False
+    if plan.keep.bytecode or plan.is_kept(file) or file.is_new:
+        return True
+    return plan.is_used(file) if plan.runs else "/tests/" not in file.path
+
+
+def _may_pause(file: Entry, plan: Packages) -> bool:
+    """Whether the garbage collector may rest while this file runs.
+
+    That holds for torch, and for each installed package whose import a run has seen. The user's
+    own package may never finish its import, as when it starts a server.
+    """
+    top, _, rest = file.path.partition("/")
+    is_known = top == "torch" or (bool(plan.runs and file.owner) and plan.is_used(file))
+    if rest != "__init__.py" or not is_known or top in plan.editable:
+        return False
+    return not _USES_COLLECTOR.search(Path(file.source).read_bytes())
+
+
+def _compile(plan: Packages, modules: list[tuple[str, bool]], folder: str) -> None:
+    """Bytecode is the same on every platform, so our own Python serves if its version fits."""
+    python = plan.source.python
+    is_like_ours = python and python.version == sys.version_info[:2]
+    interpreter = sys.executable if is_like_ours else plan.source.interpreter("bytecode")
+    kept = {name: plan.environment.get(name) for name in ("LD_LIBRARY_PATH", "SYSTEMROOT")}
+    environment = Environment({"PYTHONHASHSEED": "0", **kept})
+
+    def compile_share(number: int) -> None:
+        listing = Path(plan.scratch, f"modules-{number}.json")
+        listing.write_text(json.dumps(modules[number::_WORKERS]), encoding="ascii")
+        command.run_checked([interpreter, "-BS", _SCRIPT, str(listing)], environment, cwd=folder)
+
+    with command.thread_pool(os.cpu_count() or 1) as pool:
+        list(pool.map(compile_share, range(min(_WORKERS, len(modules)))))

@@ -1,0 +1,66 @@
+"""The environment's commands, such as `uvicorn`, in the copy's `bin`.
+
+An installer writes the path of its own Python into each. These take the Python on `PATH`.
+"""
+
+import re
+from pathlib import Path
+
+from torchlink.base.text import dotted
+from torchlink.ship.collect.environment import wheel_data
+from torchlink.ship.collect.environment.contents import Contents
+from torchlink.ship.pipeline import Pass
+from torchlink.ship.plan import Entry, Reason
+
+_COMMAND = Reason("a command, which now takes the Python on PATH")
+_LAUNCHER = '''{shebang}
+"""Written by torchlink: a command of the packages in the folder above."""
+
+import os
+import site
+import sys
+
+packages = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+if packages not in map(os.path.realpath, sys.path):
+    sys.path.insert(1, packages)
+    site.addsitedir(packages)
+    paths = (packages, os.environ.get("PYTHONPATH"))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+if __name__ == "__main__":
+    from {module} import {first} as command
+
+    sys.exit(command{rest}())
+'''
+_FOR_WINDOWS = '@python "%~dpn0" %*\n'
+_OWN_PYTHON = re.compile(rb"#!(?:/bin/sh\n'''exec' .*python.*\n' '''|(?!/usr/bin/env ).*python.*)")
+"""The second form is for a path with a space."""
+
+
+def _apply(plan: Contents) -> None:
+    python = plan.source.python
+    shebang = f"#!/usr/bin/env python{dotted(python.version) if python and python.version else 3}"
+    for file in plan.kept():
+        if file.path.startswith("bin/") and not file.link:
+            _correct_shebang(file, shebang.encode())
+    metadata = {file.owner: file for file in plan.kept() if file.name in ("METADATA", "PKG-INFO")}
+    for owner, like in metadata.items():
+        commands = wheel_data.commands(plan.packages[owner]) if owner in plan.packages else {}
+        for name, (module, function) in commands.items():
+            first, dot, rest = function.partition(".")
+            text = _LAUNCHER.format(shebang=shebang, module=module, first=first, rest=dot + rest)
+            plan.put_text(f"bin/{name}", like, _COMMAND, text)
+            plan.entries[f"bin/{name}"].is_command = True
+            if plan.source.torch.platform == "windows":
+                plan.put_text(f"bin/{name}.cmd", like, _COMMAND, _FOR_WINDOWS)
+
+
+def _correct_shebang(file: Entry, shebang: bytes) -> None:
+    with open(file.source, "rb") as script:
+        if found := _OWN_PYTHON.match(script.read(8192)):
+            script.seek(found.end())
+            content = shebang + script.read()
+            file.replace(_COMMAND, lambda path: Path(path).write_bytes(content))
+
+
+PASS = Pass(_apply)
