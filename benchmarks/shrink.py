@@ -1,6 +1,6 @@
 """`shrink`: its sizes, its time beside `cp -a`, and what the copy costs the application.
 
-`python -m benchmarks.shrink [cpu|cuda|pyinstaller]...` runs only those parts.
+`python -m benchmarks.shrink [cpu|service|cuda|pyinstaller]...` runs only those parts.
 """
 
 import shutil
@@ -17,6 +17,7 @@ from tests.support.shrinking import size_of
 from tests.support.sites import Site, site_of
 
 APP = Path(__file__).parents[1] / "examples/shrink-app/app.py"
+SERVICE = Path(__file__).parents[1] / "examples/shrink-service"
 RUN = ["--run", f"{{}} {APP} hello"]
 UNUSED_PARTS = [f"--without={part}" for part in ("compile", "multi-gpu", "fft", "sparse", "linalg")]
 INFERENCES = """
@@ -63,11 +64,11 @@ def cpu(scratch):
     copy(prefix, scratch / "cp")
     mkl, no_mkl = {"MKLROOT": mklroot()}, ["--blas", "onednn", "--cpu", "x86-64-v3"]
     variants = {
-        "no options": ([], 650),
-        "--keep bytecode": (["--keep", "bytecode"], "none"),
-        "--slim": (["--slim", *RUN], 250),
-        "--slim --keep bytecode": (["--slim", "--keep", "bytecode", *RUN], 250),
-        "--slim, no MKL, x86-64-v3": (["--slim", *no_mkl, *RUN], 150),
+        "no options": ([], "none"),
+        "--run": (RUN, 520),
+        "--run --without compile": ([*RUN, "--without", "compile"], 520),
+        "--slim": (["--slim", *RUN], 220),
+        "--slim, no MKL, x86-64-v3": (["--slim", *no_mkl, *RUN], 120),
     }
     bare = Site(scratch / "bare", base=None).python
     pythons = {"the environment": (prefix / "bin/python", {})}
@@ -80,6 +81,38 @@ def cpu(scratch):
     for label, (python, env) in pythons.items():
         seconds = run(python, "-c", INFERENCES, APP, env={**env, "OMP_NUM_THREADS": 1}, ok=True)
         print(f"  {label:<34} {float(seconds.stdout) * 1e3:6.2f} ms")
+
+
+def service(scratch):
+    """Its model is fetched once, and is no part of the sizes."""
+    prefix = environment(
+        "shrink-service", "torch==2.13.0", "sentence-transformers", "fastapi", "uvicorn"
+    )
+    model, bare = scratch / "model", Site(scratch / "bare", base=None).python
+    shared = {"PYTHONPATH": SERVICE, "PYTHONDONTWRITEBYTECODE": 1}
+    save = f"import service; service.model.save({str(model)!r})"
+    subprocess.run([prefix / "bin/python", "-Bc", save], cwd=SERVICE, check=True)
+    shared["MODEL"] = model
+    serve = ["--serve", "uvicorn service:app --port {port}"]
+    options = ["--slim", *serve, "--run", "curl -fsS localhost:{port}/embed?text=hello"]
+    print(f"\nThe embedding service: {size_of(site_of(prefix)) / 1e6:.0f} MB of packages")
+    slim = shrink(
+        prefix, scratch / "slim", "--slim", options, 300, {**shared, "MKLROOT": mklroot()}
+    )
+    pythons = {
+        "the environment": (prefix / "bin/python", shared),
+        "--slim": (bare, {**shared, "PYTHONPATH": f"{SERVICE}:{slim}"}),
+    }
+    unseen = "import service; print(service.search('a pet', 'my dog,the moon,a very long rope'))"
+    assert (
+        len(
+            {run(python, "-c", unseen, env=env, ok=True).stdout for python, env in pythons.values()}
+        )
+        == 1
+    )
+    first = "import os, service; service.embed('hello'); os._exit(0)"
+    starts = {label: ([python, "-c", first], env) for label, (python, env) in pythons.items()}
+    compare("Until the first answer", starts, runs=3)
 
 
 def cuda(scratch):
@@ -109,7 +142,7 @@ def pyinstaller(scratch):
 
 
 def main():
-    parts = {"cpu": cpu, "cuda": cuda, "pyinstaller": pyinstaller}
+    parts = {"cpu": cpu, "service": service, "cuda": cuda, "pyinstaller": pyinstaller}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[name](Path(scratch))

@@ -105,7 +105,7 @@ def compiled(folder):
 
 def test_bytecode_is_there_by_default_and_follows_an_edit(site, out):
     install(site, "shop", {"shop/a.py": "print(1)", "shop/b.py": "", "shop/tests/c.py": ""})
-    run = ["--run", "{} -c 'import shop.a'"]
+    run = ["--run", "{} -c 'import shop.a; open(shop.a.__file__[:-4] + \"b.py\")'"]
     for options, expected in (
         (["--without", "bytecode"], set()),
         ([*run, "--keep", "bytecode"], {"a", "b", "c"}),

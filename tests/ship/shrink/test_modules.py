@@ -80,7 +80,9 @@ def archived(out):
 def test_cold_modules_work_from_the_archive_as_they_did(site, out, tmp_path):
     install(site, "shop", SHOP)
     (site.path / "shop/cold/latin.py").write_bytes(b"# coding: latin-1\n# \xe9\n")
+    shrinking.write_files(site.path, {"shop/tests/data.txt": ""})
     without_relinking(site, out, RUN)
+    assert not (out / "shop/tests").exists()
     assert archived(out) == {"shop/cold/code.py", "shop/cold/deep/__main__.py", "space/two/part.py"}
     assert not list((out / "shop/cold").glob("code.*"))
     expected = native.run(site.python, "-Bc", UNSEEN, ok=True).stdout

@@ -38,7 +38,7 @@ def _is_compiled(file: Entry, plan: Packages) -> bool:
         return False
     if plan.keep.bytecode or plan.is_kept(file) or file.is_new:
         return True
-    return plan.is_used(file) if plan.runs else "/tests/" not in file.path
+    return plan.is_imported(file) if plan.runs else "/tests/" not in file.path
 
 
 def _may_pause(file: Entry, plan: Packages) -> bool:
@@ -48,7 +48,7 @@ def _may_pause(file: Entry, plan: Packages) -> bool:
     own package may never finish its import, as when it starts a server.
     """
     top, _, rest = file.path.partition("/")
-    is_known = top == "torch" or (bool(plan.runs and file.owner) and plan.is_used(file))
+    is_known = top == "torch" or (bool(plan.runs and file.owner) and plan.is_imported(file))
     if rest != "__init__.py" or not is_known or top in plan.editable:
         return False
     return not _USES_COLLECTOR.search(Path(file.source).read_bytes())

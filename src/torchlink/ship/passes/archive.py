@@ -9,6 +9,7 @@ import ast
 import functools
 import os
 import posixpath
+import re
 import zipfile
 from collections import defaultdict
 from pathlib import Path
@@ -29,6 +30,7 @@ _LINE = '__path__.append(__import__("os").path.normpath(__path__[0] + {!a}))  # 
 def _apply(plan: Packages) -> None:
     if not plan.options.slim:
         return
+    _remove_tests(plan)
     folders: dict[str, list[Entry]] = defaultdict(list)
     for file in plan.kept():
         folders[posixpath.dirname(file.path)].append(file)
@@ -64,7 +66,7 @@ def _archive(
     """Take one package's modules out of the plan. Returns their sources, by their paths."""
     start = sources.get(f"{folder}/__init__.py")
     # A package that replaces itself with another object may not pass `__path__` on.
-    if start is None or own_files.KNOWS_ITS_PLACE.search(start) or b"sys.modules[" in start:
+    if start is None or re.search(rb"__path__|sys\.modules\[__name__\] *=", start):
         return {}
     movable = {
         file.path: sources[file.path]
@@ -100,6 +102,19 @@ def _with_line(source: bytes, line: bytes) -> bytes | None:
         return None
     lines = (source + b"\n").splitlines(keepends=True)
     return b"".join([*lines[:end], line, *lines[end:]])
+
+
+def _remove_tests(plan: Packages) -> None:
+    """A package's folder `tests` goes whole, with its data, unless a run opened something in it."""
+    suites: dict[str, list[Entry]] = defaultdict(list)
+    for file in plan.kept():
+        above, is_test, _ = file.path.partition("/tests/")
+        if is_test and not above.endswith("-info") and above.partition("/")[0] not in plan.editable:
+            suites[above].append(file)
+    for files in suites.values():
+        if not any(plan.is_used(file) or plan.is_kept(file) for file in files):
+            for file in files:
+                file.remove(Reason("a package's own tests", file.owner or None))
 
 
 def _remove_type_stubs(plan: Packages) -> None:

@@ -82,9 +82,16 @@ class Packages(Contents):
 
     def is_used(self, file: Entry) -> bool:
         """Whether a run opened or loaded it."""
+        return self._real_path(file) in self.used().files
+
+    def is_imported(self, file: Entry) -> bool:
+        """Whether a run executed it."""
+        return self._real_path(file) in self.used().modules
+
+    def _real_path(self, file: Entry) -> str:
         folder, name = os.path.split(file.source)
         real = os.path.join(self._real_folder(folder), name)
-        return (os.path.realpath(real) if os.path.islink(real) else real) in self.used().files
+        return os.path.realpath(real) if os.path.islink(real) else real
 
     def slim_needs(self, library: Entry) -> Needs:
         """What the trace shows."""

@@ -29,6 +29,8 @@ def _note_path(kind: str, path: object) -> None:
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in ("open", "ctypes.dlopen"):
         _note_path("file", arguments[0])
+    elif event == "exec":
+        _note_path("module", getattr(arguments[0], "co_filename", None))
     elif event == "import":  # that of an extension has its file
         _note_path("file", arguments[1])
     elif event in ("os.listdir", "os.scandir"):
@@ -96,7 +98,8 @@ class _TorchFinder:
 
 def _start() -> None:
     for module in list(sys.modules.values()):  # what the `.pth` files have imported
-        _note_path("file", getattr(module, "__file__", None))
+        for kind in ("file", "module"):
+            _note_path(kind, getattr(module, "__file__", None))
     sys.addaudithook(_audit)
     _note_path("file", sys.argv[0])  # a command, such as `uvicorn`
     if os.environ.get("LD_DEBUG"):

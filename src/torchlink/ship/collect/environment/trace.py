@@ -25,6 +25,8 @@ class Trace:
 
     files: set[str] = field(default_factory=set)
     """The real paths of those that were opened or loaded."""
+    modules: set[str] = field(default_factory=set)
+    """Those among them that were imported, and not just read."""
     folders: set[str] = field(default_factory=set)
     """The real paths of those that were listed."""
     operators: set[str] = field(default_factory=set)
@@ -64,6 +66,7 @@ def read(folder: str) -> Trace:
         elif name == "notes":
             kinds = {
                 "file": trace.files,
+                "module": trace.modules,
                 "folder": trace.folders,
                 "operator": trace.operators,
                 "model": trace.models,
@@ -73,6 +76,7 @@ def read(folder: str) -> Trace:
                     kind, _, text = note.partition(" ")
                     kinds[kind].add(text)
     trace.files = {os.path.realpath(_source_of(path)) for path in trace.files}
+    trace.modules = set(map(os.path.realpath, trace.modules))
     trace.folders = set(map(os.path.realpath, trace.folders))
     return trace
 
