@@ -42,7 +42,7 @@ def _apply(plan: Packages) -> None:
     for folder, files in folders.items():
         is_hot = any(plan.is_used(file) or plan.is_kept(file) for file in files)
         is_listed = os.path.realpath(os.path.dirname(files[0].source)) in plan.used().folders
-        if folder and not (
+        if folder not in ("", "torch") and not (
             is_hot or is_listed or folder in searched or f"{folder}/".startswith(trees)
         ):
             archived |= _archive(folder, files, sources, plan)
