@@ -35,6 +35,10 @@ class Needs(NamedTuple):
     """As `--keep` names them. A name that the library lacks is refused."""
     operators: Sequence[str] = ()
     """They count as a model's would. Those that the library lacks are passed over."""
+    spare_symbols: Sequence[str] = ()
+    """Optional symbols that stay in case they are called. They ask for no feature."""
+    costly_operators: Sequence[str] = ()
+    """They do not stay for the spare symbols' sake."""
     symbols: Sequence[str] = ()
     """They count as a user's imports would."""
     optional_symbols: Sequence[str] = ()

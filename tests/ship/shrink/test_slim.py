@@ -57,6 +57,23 @@ with torch.no_grad():
     result = model.eval().to(kind)(torch.randint(100, (batch, length))).softmax(-1)
 print(result, result.double().numpy().tolist())
 """
+EVERYDAY = """
+import io, torch
+import torch.nn.functional as F
+torch.manual_seed(0)
+x = torch.rand(4, 6)
+image = x[None, None]
+saved = io.BytesIO()
+torch.save({"x": x, "layer": torch.nn.Linear(2, 2).state_dict()}, saved)
+saved.seek(0)
+print(torch.load(saved), x.topk(2), x.argmax(1), x.sort(), x.unique(), x.std(0), x.median())
+print(torch.cdist(x, x), torch.einsum("ab,cb->ac", x, x), x.half(), x.norm(), F.normalize(x))
+print(torch.linalg.norm(x, dim=1), F.cosine_similarity(x, x), torch.multinomial(x, 2))
+print(x[x > 0.5], x[[0, 2], 1:], torch.where(x > 0.5), 1 - x**2 // 0.1 % 3, x.T @ x)
+print(F.pad(image, (1, 1, 1, 1), "reflect"), torch.nn.Conv2d(1, 2, 3)(image))
+print([F.interpolate(image, (5, 5), mode=m) for m in ("nearest", "bilinear", "bicubic", "area")])
+"""
+"""None of this is in the transformer's run."""
 OLD_CPU = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41"}
 
 
@@ -75,12 +92,14 @@ def slim_transformer(folder, *options):
 
 
 def test_a_transformer_is_small_and_takes_other_inputs(tmp_path):
-    """A CPU wheel gives 195 MB, which fits on AWS Lambda. A CUDA wheel gives 337 MB."""
+    """A CPU wheel gives 276 MB, half of it libtorch_cpu.so."""
     site, out, app = slim_transformer(tmp_path)
-    assert size_of(out) < (370e6 if (site.path / "nvidia").exists() else 215e6)
+    assert size_of(out) < (440e6 if (site.path / "nvidia").exists() else 285e6)
     for arguments, cpu in (("9 300 bfloat16", {}), ("64 17 float64", OLD_CPU)):
         expected = native.run(site.python, app, *arguments.split(), env=cpu, ok=True).stdout
         assert run_on(out, app, *arguments.split(), env=cpu).stdout == expected
+    expected = native.run(site.python, "-c", EVERYDAY, ok=True).stdout
+    assert run_on(out, "-c", EVERYDAY).stdout == expected
     for name, (error, code) in REMOVED.items():
         said = run_on(out, "-c", code, ok=False).stderr
         assert f"{error}: torchlink: `{name}`" in said

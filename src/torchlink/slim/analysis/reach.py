@@ -1,7 +1,8 @@
 """From a library and what is asked of it, to the pieces that must stay."""
 
+import copy
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from torchlink.formats.elf.tables import Flags
 from torchlink.formats.symbols import shorten
 from torchlink.libtorch.operators import closure
 from torchlink.slim.analysis import roots
-from torchlink.slim.analysis.graph import Reached
+from torchlink.slim.analysis.graph import Graph, Reached
 from torchlink.slim.analysis.survey import Survey
 from torchlink.slim.data_types import type_switches
 from torchlink.slim.features import (
@@ -49,6 +50,8 @@ class Question(NamedTuple):
 
     roots: dict[int, str]
     symbols: set[str]
+    barred: Sequence[int] = ()
+    """The switches that stay off, whatever leads to them."""
 
     def including(self, nodes: Iterable[int], reason: str) -> "Question":
         """The same, with more roots."""
@@ -81,12 +84,43 @@ def ask(library: Library, survey: Survey, needs: Needs, cpu: str | None = None) 
         own = {n: p for n, p in library.exported.items() if is_torchs[p] or n.startswith("_Z")}
         question = question.including([*switches.values(), *own.values()], "everything is kept")
         question.symbols.update(own)
-    return question.including(_run_by_loader(library), "the loader runs it")
+    question = question.including(_run_by_loader(library), "the loader runs it")
+    return _with_spares(library, survey, question, needs) if needs.spare_symbols else question
+
+
+def _with_spares(library: Library, survey: Survey, question: Question, needs: Needs) -> Question:
+    """Also each optional entry to an operator that stays anyway, which costs next to nothing."""
+
+    def pieces(symbols: Iterable[str]) -> list[int]:
+        return [library.exported[name] for name in symbols if name in library.exported]
+
+    graph, operators = survey.graph, survey.operators
+    needed = graph.reach(question.roots).live
+    costly = (graph.switches[name] for name in needs.costly_operators if name in graph.switches)
+    barred = [switch for switch in costly if not needed[switch]]
+    question = question.including(pieces(needs.spare_symbols), "it is in everyday use")
+    live, optional = (
+        _without(graph, barred).reach(question.roots).live,
+        pieces(needs.optional_symbols),
+    )
+    usable = {
+        p for p, struct in operators.entries if live[graph.switches[operators.of_struct[struct]]]
+    }
+    question = question.including(sorted(usable.intersection(optional)), "its operator stays")
+    return question._replace(barred=barred)
+
+
+def _without(graph: Graph, nodes: Sequence[int]) -> Graph:
+    """The same graph, in which nothing leads to these nodes."""
+    if nodes:
+        graph = copy.copy(graph)
+        graph.plain = [edges.where(~np.isin(edges.target, nodes)) for edges in graph.plain]
+    return graph
 
 
 def answer(library: Library, survey: Survey, question: Question) -> Kept:
     """Everything that those roots can reach."""
-    graph, operators = survey.graph, survey.operators
+    graph, operators = _without(survey.graph, question.barred), survey.operators
     reached = graph.reach(question.roots)
     live = reached.live
     on = sorted(
@@ -94,7 +128,9 @@ def answer(library: Library, survey: Survey, question: Question) -> Kept:
     )
     entries = {piece: operators.of_struct[struct] for piece, struct in operators.entries}
     waits_for = graph.waiting(live) | entries
-    return Kept(reached, *question, live[: len(library)], tuple(on), waits_for)
+    return Kept(
+        reached, question.roots, question.symbols, live[: len(library)], tuple(on), waits_for
+    )
 
 
 def unregistered(survey: Survey, kept: Kept) -> list[str]:

@@ -1,5 +1,6 @@
 """What must stay in `libtorch_cpu.so` for Python, by the trace of the runs."""
 
+import os
 import re
 from collections.abc import Iterator
 
@@ -11,28 +12,22 @@ from torchlink.libtorch.installs.install import Install
 from torchlink.libtorch.models.reader import Model, read_model
 from torchlink.libtorch.operators import closure
 from torchlink.libtorch.operators.schemas import require_schemas
+from torchlink.ship.collect.environment import everyday
+from torchlink.ship.collect.environment.companions import companions
 from torchlink.ship.collect.environment.contents import Contents
 from torchlink.ship.collect.environment.trace import Trace
 from torchlink.ship.plan import Entry
 from torchlink.slim.needs import Needs, User
 
 _PYTHON = "libtorch_python.so"
+_NAMESPACES = ("quantized", "_quantized", "profiler", "c10d", "_c10d_functional")
+"""Those whose operators torch's Python calls by name."""
 
-_INDEXING = (
-    "alias select slice unsqueeze squeeze index index_put_ copy_ fill_ view reshape expand "
-    "empty empty_strided zeros scalar_tensor lift_fresh to item is_nonzero contiguous clone "
-    "detach resolve_conj resolve_neg set_ as_strided"
+_SPECIALISED = re.compile(
+    r"_ZNK?(5torch(3jit(?!12JITException|11ErrorReport)|11distributed|4lazy|8inductor)"
+    r"|4c10d|10onnx_torch|2at4_ops)|aoti_"
 )
-_PRINTING = "isfinite masked_select abs min max ceil ne eq lt gt div __and__ cat stack unbind"
-_PICKED_BY_VALUE = frozenset(f"aten::{name}" for name in f"{_INDEXING} {_PRINTING}".split())
-"""Indexing, converting and printing a tensor choose among these by its shape, type and values."""
-_CORE = re.compile(
-    r"_ZN?K?(2at|3c10|5torch8autograd(4impl|12VariableType|12InputMetadata|13SavedVariable)"
-    r"|5torch3jit(12JITException|11ErrorReport))"
-)
-"""Tensors, types, settings and errors. Which of these a call needs can depend on its arguments."""
-_OWN_ENTRY_POINTS = re.compile(r"4_ops|6native|9functorch|[Ff]unctional|Vmap|9_backward|[Ss]parse")
-"""The parts of that core which only their own Python functions lead to."""
+"""All other functions are for tensors, types, settings, errors and files, and are small."""
 _STARTS_A_FEATURE = re.compile(
     r"_ZNK?5torch(3jit5fuser6onednn|11distributed3rpc\d+RequestCallback)"
 )
@@ -69,15 +64,20 @@ def needs(plan: Contents, library: Entry, trace: Trace) -> Needs:
     def family(symbol: str) -> str | None:
         return family_of.get(closure.called_struct(symbol) or "")
 
-    operators = {*trace.operators, *_PICKED_BY_VALUE, *filter(None, map(family, called))}
+    known = {*family_of.values(), *_NAMESPACES, *(name for name in imports if not family(name))}
+    also = companions(
+        plan.keep.of_libtorch, known, os.path.dirname(os.path.dirname(library.source))
+    )
+    called |= also & imports
+    operators = {*trace.operators, *(also - imports), *filter(None, map(family, called))}
     # A namespace's hand-written kernels are registered together, and stay together.
     operators |= {name.partition("::")[0] for name in operators} - {"aten", "prim"}
     kept = {
         *called,
         *(name for name in maybe_called if not _STARTS_A_FEATURE.match(name)),
         *(name for name in imports if family(name) in operators),
-        *(name for name in imports if _CORE.match(name) and not _OWN_ENTRY_POINTS.search(name)),
     }
+    spare = (n for n in imports if family(n) in everyday.OPERATORS or not _SPECIALISED.match(n))
     shared = {name for binary in traced for name in _own_variables(binary)}
     return Needs(
         # The name of an import can switch a feature on, such as the backward pass. That is right
@@ -86,6 +86,8 @@ def needs(plan: Contents, library: Entry, trace: Trace) -> Needs:
         symbols=sorted(name for name in called if not _ASKS_FOR_NOTHING.search(name)),
         optional_symbols=sorted((imports | shared) - kept),
         operators=sorted(operators),
+        spare_symbols=sorted(spare),
+        costly_operators=everyday.COSTLY,
         models=list(_models(trace)),
         all_registrations=True,
     )
