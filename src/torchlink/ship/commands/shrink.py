@@ -106,7 +106,5 @@ def make(
         plan.slimmed,
         tuple(plan.warnings),
         tuple(plan.absent),
-        (plan.start_seconds, made.start_seconds)
-        if plan.start_seconds and made.start_seconds
-        else None,
+        made.seconds,
     )

@@ -25,6 +25,8 @@ from torchlink.ship.plan import Reason
 from torchlink.ship.runs import Outcome, Run, Setting
 from torchlink.ship.write import walk
 
+_SHORT_RUN, _LONGEST_TIMED = 3, 60
+"""In seconds."""
 _TIME_OF_NEW_FILES = 946_684_800
 """The start of 2000: zip files, and so Lambda, cannot hold the times before 1980."""
 
@@ -33,7 +35,7 @@ class SitePackages(Output[Packages]):
     """`sizes`, of each file by its path, is known once it is described."""
 
     noun, format = "copy", manifest.SHRINK
-    start_seconds: float | None = None
+    seconds: tuple[float, float] | None = None
 
     def write(self, folder: str) -> None:
         """Files keep their originals' times, and every user may read them."""
@@ -119,9 +121,14 @@ class SitePackages(Output[Packages]):
         return setting._replace(environment=environment)
 
     def judge(self, run: Run, outcome: Outcome, folder: str) -> None:
-        """Note how long the first run took."""
-        if run is self.plan.runs[0]:
-            self.start_seconds = outcome.seconds
+        """Time the first run on both sides, in turn. A short one gets a second try."""
+        if run is not self.plan.runs[0] or outcome.status or outcome.seconds > _LONGEST_TIMED:
+            return
+        before, after = self.plan.time_original(run), outcome.seconds
+        if after < _SHORT_RUN:
+            after = min(after, run.attempt(self.setting(folder, run.original)).seconds)
+            before = min(before, self.plan.time_original(run))
+        self.seconds = before, after
 
     def hint(self, outcome: Outcome) -> str:
         """A file that was withheld, rounding, or the packages that were left out."""

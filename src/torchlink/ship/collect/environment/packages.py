@@ -16,9 +16,6 @@ from torchlink.ship.plan import Entry, Job
 from torchlink.ship.runs import Run, Setting
 from torchlink.slim.needs import Needs
 
-_LONGEST_TIMED = 60
-"""In seconds. A longer run is not made again just to time it."""
-
 
 class Packages(Contents):
     """The runs leave a trace of what they use."""
@@ -59,8 +56,6 @@ class Packages(Contents):
         self._real_folder = functools.cache(os.path.realpath)
         self.absent: list[str] = []
         """The packages that `--slim` has left out."""
-        self.start_seconds: float | None = None
-        """How long the first run takes in the environment."""
 
     def inputs(self) -> Iterable[str]:
         """The output is known to lie outside the environment."""
@@ -69,9 +64,10 @@ class Packages(Contents):
     def run_original(self, run: Run) -> None:
         """The environment as the user has it, but so that Python writes nothing into it."""
         run.learn(self._watched())
-        # Watching slows it down.
-        if run is self.runs[0] and run.expected.seconds < _LONGEST_TIMED:
-            self.start_seconds = run.attempt(self._original()).seconds
+
+    def time_original(self, run: Run) -> float:
+        """In seconds, and unwatched."""
+        return run.attempt(self._original()).seconds
 
     def used(self) -> trace.Trace:
         """What the runs used, and what importing the modules that `--keep` names does."""
