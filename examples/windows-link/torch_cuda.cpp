@@ -8,10 +8,16 @@ int torch_library_impl(void* library, const char* name, void (*kernel)(Value*, V
                        Value version);
 int aoti_torch_empty_strided(long long rank, const long long* sizes, const long long* strides,
                              int type, int device, int index, void** tensor);
+int cudaDeviceGetAttribute(int* value, int attribute, int device);
 }
 
 namespace at::cuda {
-__declspec(dllexport) int warp_size() { return 32; }
+__declspec(dllexport) int warp_size() {
+  const int warp_size_attribute = 10;
+  int size = 0;
+  cudaDeviceGetAttribute(&size, warp_size_attribute, 0);
+  return size;
+}
 }  // namespace at::cuda
 
 static void empty_strided(Value* stack, Value, Value) {

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support import native, windows, wine
+from tests.support import native, nvidia_windows, windows, wine
 
 APP = """
 namespace at { __declspec(dllimport) int get_num_threads(); }
@@ -78,9 +78,13 @@ def test_the_dll_behind_the_one_that_windows_names(tmp_path, lib):
 def test_a_dropped_torch_cuda_is_kept_by_a_symbol_that_it_has(tmp_path, lib, function):
     folder = windows.libtorch(tmp_path / "libtorch")
     source = f"""extern "C" int printf(const char *, ...);
-    static int hooks = printf("CUDA is registered\\n");
+    extern "C" const char *cudaGetErrorName(int);
+    static int hooks = printf("CUDA is registered: %s\\n", cudaGetErrorName(0));
     namespace at::cuda {{ __declspec(dllexport) int {function}() {{ return hooks; }} }}"""
-    windows.build(folder / "torch_cuda.dll", source, language="c++", compile_flags=["/std:c++17"])
+    nvidia_windows.link_into(folder, nvidia_windows.runtime())
+    cudart = windows.import_library(tmp_path / "cudart.lib", "cudart64_12.dll", "cudaGetErrorName")
+    settings = {"language": "c++", "compile_flags": ["/std:c++17"]}
+    windows.build(folder / "torch_cuda.dll", source, cudart, **settings)
     inputs = [f"/libpath:{folder}", "torch_cpu.lib", "c10.lib", "torch_cuda.lib"]
     app = windows.build(tmp_path / "app.exe", APP, *inputs, language="c++")
     search = [folder, windows.redistributable()]
@@ -94,7 +98,7 @@ def test_a_dropped_torch_cuda_is_kept_by_a_symbol_that_it_has(tmp_path, lib, fun
     assert option in helps(explained)
 
     windows.build(app, APP, *inputs, option, language="c++")
-    assert "CUDA is registered" in wine.run(app, search=search, ok=True).stdout
+    assert "CUDA is registered: cudaSuccess" in wine.run(app, search=search, ok=True).stdout
     assert not native.findings(app, "--library-path", folder)
 
 

@@ -1,13 +1,13 @@
 """DLLs opened at run time. No Windows CUDA torch is at hand, so its parts are mocks.
 
-They open their DLL through the real `at::DynamicLibrary`, and NVRTC is NVIDIA's own.
+They open their DLL through the real `at::DynamicLibrary`. NVRTC, cuDNN and cuBLAS are NVIDIA's own.
 """
 
-import shutil
+import re
 
 import pytest
 
-from tests.support import native, windows, wine
+from tests.support import native, nvidia_windows, windows, wine
 
 OPENER = """
 namespace std {
@@ -43,12 +43,33 @@ int main(void) {
 STUB = (
     "int nvrtcVersion(int *, int *); int load_nvrtc(void) { int n; return nvrtcVersion(&n, &n); }"
 )
-NVRTC, BUILTINS = "nvrtc64_112_0.dll", "nvrtc-builtins64_118.dll"
+COMPILES = """
+int nvrtcCreateProgram(void **, const char *, const char *, int, void *, void *);
+int nvrtcCompileProgram(void *, int, void *), nvrtcGetProgramLog(void *, char *);
+int printf(const char *, ...);
+__declspec(dllexport) int work(void) {
+  void *program;
+  char log[1000];
+  nvrtcCreateProgram(&program, "__global__ void kernel() {}", "kernel.cu", 0, 0, 0);
+  int status = nvrtcCompileProgram(program, 0, 0);
+  return nvrtcGetProgramLog(program, log), printf("%s", log), status;
+}
+"""
+CALLS = "int NAME(void *); __declspec(dllexport) int work(void) { void *out; return NAME(&out); }"
+HOST = """
+void *LoadLibraryExA(const char *, void *, int), *GetProcAddress(void *, const char *);
+int main(int count, char **arguments) {
+  const int also_in_its_own_folder = 8;
+  void *library = LoadLibraryExA(arguments[1], 0, also_in_its_own_folder);
+  return library ? ((int (*)(void))GetProcAddress(library, "work"))() : 1;
+}
+"""
+NVRTC, BUILTINS = "nvrtc64_120_0.dll", "nvrtc-builtins64_128.dll"
 
 
 @pytest.fixture(scope="module")
 def nvrtc():
-    return next(windows.site("nvidia-cuda-nvrtc-cu11==11.8.89").rglob(NVRTC)).parent
+    return nvidia_windows.nvrtc()
 
 
 def build_stub(folder, *options):
@@ -57,9 +78,9 @@ def build_stub(folder, *options):
 
 
 def cuda_program(root, name, function):
-    """A program beside the DLLs of a CUDA 11.8 libtorch, whose backend opens `name`."""
+    """A program beside the DLLs of a CUDA 12.8 libtorch, whose backend opens `name`."""
     folder = windows.libtorch(root)
-    (root / "build-version").write_text("2.14.1+cu118")
+    (root / "build-version").write_text("2.14.1+cu128")
     source = OPENER.replace("NAME", f'"{name}"').replace("FUNCTION", f'"{function}"')
     settings = {"language": "c++", "compile_flags": ["/EHs"]}
     windows.build(folder / "torch_cuda.dll", source, folder / "torch_cpu.lib", **settings)
@@ -105,26 +126,104 @@ def test_the_stub_of_a_static_build(tmp_path, nvrtc):
 
 def test_nvrtc_and_then_its_builtins(tmp_path, nvrtc):
     app = cuda_program(tmp_path, NVRTC, "nvrtcVersion")
+    log = wine.run(app, search=[windows.redistributable()], ok=False).stdout
+    assert f"error in LoadLibrary for {NVRTC}" in log
     for name in (NVRTC, BUILTINS):
         finding, fixes = only(app)
         assert (name in finding["message"], finding["severity"]) == (True, "warning")
         assert "USE_DIRECT_NVRTC" not in fixes
-        shutil.copy(nvrtc / name, app.parent)
+        (app.parent / name).symlink_to(nvrtc / name)
     assert not native.findings(app)
     wine.run(app, search=[windows.redistributable()], ok=True)
 
 
-def test_the_parts_of_cudnn(tmp_path):
-    cudnn = windows.build(
-        tmp_path / "cudnn64_8.dll", "__declspec(dllexport) int f(void) { return 0; }"
+def backend(folder, source, dll):
+    """A `torch_cuda.dll` whose function `work` calls NVIDIA's `dll`."""
+    functions = dict.fromkeys(re.findall(r"\b(?:nvrtc|cudnn|cublas)[A-Z]\w+", source))
+    library = windows.import_library(folder / "nvidia.lib", dll, *functions)
+    return windows.build(folder / "torch_cuda.dll", source, library)
+
+
+def program_with(library):
+    main = "int work(void); int main(void) { return work(); }"
+    return windows.build(library.with_name("app.exe"), main, library.with_suffix(".lib"))
+
+
+def explained(result):
+    (finding,) = native.report("explain", input=result.stdout + result.stderr)["findings"]
+    assert finding["code"] == "runtime-loaded-library-missing"
+    return " ".join([finding["message"], *finding["evidence"]])
+
+
+@pytest.mark.parametrize(
+    ("dlls", "source", "dll", "part"),
+    [
+        pytest.param(nvidia_windows.nvrtc, COMPILES, NVRTC, BUILTINS, id="nvrtc"),
+        pytest.param(
+            nvidia_windows.cudnn,
+            CALLS.replace("NAME", "cudnnCreateTensorDescriptor"),
+            "cudnn64_9.dll",
+            "cudnn_ops64_9.dll",
+            id="cudnn",
+            marks=pytest.mark.big,
+        ),
+    ],
+)
+def test_nvidias_dlls_do_not_look_in_their_own_folder(tmp_path, dlls, source, dll, part):
+    plug_in = backend(tmp_path / "plug-in", source, dll)
+    nvidia_windows.link_into(plug_in.parent, dlls())
+    app = windows.build(tmp_path / "app.exe", HOST)
+    assert part in explained(wine.run(app, wine.path(plug_in), ok=False))
+    finding, fixes = only(app, "--after", plug_in)
+    assert f"`{dll}` opens" in finding["message"]
+    folder = re.search("add (.*?) to PATH", fixes)[1]
+    wine.run(app, wine.path(plug_in), search=[folder], ok=True)
+    assert not native.findings(app, "--after", plug_in, "--library-path", folder)
+
+
+@pytest.mark.big
+@pytest.mark.parametrize(
+    ("part", "function"),
+    [
+        ("graph", "cudnnCreateTensorDescriptor"),
+        ("ops", "cudnnCreateTensorDescriptor"),
+        ("cnn", "cudnnCreateConvolutionDescriptor"),
+        ("adv", "cudnnCreateRNNDescriptor"),
+    ],
+)
+def test_the_parts_of_cudnn(tmp_path, part, function):
+    """The other three are opened only with a GPU."""
+    app = program_with(backend(tmp_path, CALLS.replace("NAME", function), "cudnn64_9.dll"))
+    nvidia_windows.link_into(tmp_path, nvidia_windows.cudnn())
+    lost = tmp_path / f"cudnn_{part}64_9.dll"
+    lost.unlink()
+    assert lost.name in explained(wine.run(app, debug="", ok=False))
+    finding, fixes = only(app)
+    assert f"`{lost.name}`" in finding["message"]
+    assert "nvidia-cudnn-cu12==9.10.2.*" in fixes  # the parts of two releases do not mix
+    wine.run(app, search=[nvidia_windows.cudnn()], ok=True)
+    assert not native.findings(app, "--library-path", nvidia_windows.cudnn())
+
+
+def test_cudnn_says_that_a_part_lacks_another():
+    log = (
+        "Successfully loaded cudnn_ops64_9.dll without its dependencies. "
+        "Successfully loaded zlib independently. Unknown dll missing.\n"
+        "Invalid handle. Cannot load symbol cudnnCreateTensorDescriptor\n"
     )
-    app = windows.build(
-        tmp_path / "app.exe",
-        "int f(void); int main(void) { return f(); }",
-        cudnn.with_suffix(".lib"),
-    )
-    for part in ("ops_infer", "ops_train", "cnn_infer", "cnn_train", "adv_infer"):
-        shutil.copy(cudnn, tmp_path / f"cudnn_{part}64_8.dll")
-    assert "`cudnn_adv_train64_8.dll`" in only(app)[0]["message"]
-    shutil.copy(cudnn, tmp_path / "cudnn_adv_train64_8.dll")
-    assert not native.findings(app)
+    (finding,) = native.report("explain", input=log)["findings"]
+    assert "install `cudnn_graph64_9.dll`" in finding["fixes"][0]["summary"]
+
+
+@pytest.mark.big
+def test_the_dll_behind_cublas(tmp_path):
+    source = """int cublasGetProperty(int, int *);
+    __declspec(dllexport) int work(void) { int major; return cublasGetProperty(0, &major); }"""
+    app = program_with(backend(tmp_path, source, "cublas64_12.dll"))
+    (tmp_path / "cublas64_12.dll").symlink_to(nvidia_windows.cublas() / "cublas64_12.dll")
+    assert "cublasLt64_12.dll" in wine.run(app, ok=False).stderr
+    (finding,) = native.findings(app)
+    assert finding["message"].startswith("`cublas64_12.dll` needs `cublasLt64_12.dll`")
+    assert "nvidia-cublas-cu12==12.*" in str(finding["fixes"][0])
+    wine.run(app, search=[nvidia_windows.cublas()], ok=True)
+    assert not native.findings(app, "--library-path", nvidia_windows.cublas())

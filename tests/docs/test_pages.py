@@ -6,7 +6,7 @@ The quick run skips the blocks marked `big`, and puts cached copies where they w
 import pytest
 
 from tests.docs import console
-from tests.support import native, ort, windows, wine
+from tests.support import native, nvidia_windows, ort, windows, wine
 
 DOCS = console.ROOT / "docs"
 CONTINUES = {"ship-small": "first-program"}
@@ -21,9 +21,13 @@ def cached_downloads(page):
     if page.stem == "ort-operator":
         return {"onnxruntime": ort.prefix()}
     if page.stem == "windows-link":
-        return {"wheels/torch": windows.torch(), "wheels/Scripts": windows.redistributable()}
+        return {
+            "wheels/torch": windows.torch(),
+            "wheels/Scripts": windows.redistributable(),
+            "wheels/nvidia": windows.site(nvidia_windows.RUNTIME) / "nvidia",
+        }
     if page.stem == "windows-nvrtc":
-        return {"wheels": windows.site("nvidia-cuda-nvrtc-cu11==11.8.89")}
+        return {"wheels": windows.site(nvidia_windows.NVRTC)}
     return {}
 
 

@@ -1,14 +1,20 @@
-"""Real PyInstaller builds for Windows, made under Wine."""
+"""Real PyInstaller builds: for Windows, made under Wine, and for Linux."""
 
 import shutil
+import sys
 
-from tests.support import downloads, windows, wine
+from tests.support import downloads, native, windows, wine
 
 PYINSTALLER = "pyinstaller==6.16.0"
 _NEEDS = ["pefile", "pywin32-ctypes", "typing_extensions", "filelock"]
 _APPLICATION = "import torch\nprint('sum', (torch.ones(2, 2) @ torch.ones(2, 2)).sum().item())\n"
-_UNUSED = ["torch._dynamo", "torch._inductor", "torch.onnx", "torch.testing._internal", "tkinter"]
+_TESTING = ("common_methods_invocations", "common_utils", "distributed", "opinfo")
+_UNUSED = [
+    *("torch._dynamo", "torch._inductor", "torch.onnx", "tkinter"),
+    *(f"torch.testing._internal.{name}" for name in _TESTING),
+]
 """Modules that would add minutes to the build, and no DLL of torch's."""
+_UNUSED_ON_LINUX = ["sympy", "networkx", "scipy", "pandas", "pytest", "onnx", "transformers"]
 _OWN_RUNTIME = "msvcp140,msvcp140_atomic_wait,vcruntime140,vcruntime140_1=n"
 
 
@@ -46,6 +52,30 @@ def with_real_torch():
         shutil.rmtree(folder / "build")
 
     return downloads.cached("windows-frozen-app", make) / "dist/app"
+
+
+def with_real_torch_on_linux():
+    """The same, with the tests' own torch."""
+
+    def make(folder):
+        unused = (f"--exclude-module={name}" for name in [*_UNUSED, *_UNUSED_ON_LINUX])
+        freeze_on_linux(folder, _APPLICATION, *unused)
+        shutil.rmtree(folder / "build")
+
+    return downloads.cached("linux-frozen-app", make) / "dist/app"
+
+
+def freeze_on_linux(folder, source, *options):
+    """Freeze a script with the tests' own Python and packages. Gives `folder/dist/app`."""
+    tools = downloads.cached(
+        "linux-freezer", lambda to: downloads.pip("install", "--target", to, PYINSTALLER)
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "app.py").write_text(source)
+    variables = {"PYTHONPATH": tools, "PYINSTALLER_CONFIG_DIR": folder / "build"}
+    command = [sys.executable, "-m", "PyInstaller", "--noconfirm", *options, "app.py"]
+    native.run(*command, env=variables, cwd=folder, ok=True)
+    return folder / "dist/app"
 
 
 def run(folder, **settings):

@@ -58,6 +58,8 @@ class WindowsProcess(Process):
         self.program: Module | None = None
         self.dll_directories: list[str] | None = None
         """What `os.add_dll_directory` has added. None in a process that is not Python."""
+        self.dll_directory: str | None = None
+        """What `SetDllDirectory` has set. Every search has it, and none the current folder."""
         self._by_name: dict[str, Module] = {}
         self._by_path: dict[str, Module] = {}
         self._listings: dict[str, dict[str, str]] = {}
@@ -91,16 +93,17 @@ class WindowsProcess(Process):
 
     def standard_folders(self) -> list[Folder]:
         """Where a program's imports and a plain `LoadLibrary` are looked for."""
-        folders = [*self._program_folder(), self._system()]
+        folders = [*self._program_folder(), *self._set_folder(), self._system()]
         if root := self._windows_folder():
             folders.append(Folder(root, "Windows folder"))
         path = (Folder(entry.strip('"'), "PATH") for entry in self.environment.paths("PATH"))
-        return [*folders, Folder(os.curdir, "current folder"), *path]
+        current = [] if self.dll_directory else [Folder(os.curdir, "current folder")]
+        return [*folders, *current, *path]
 
     def python_folders(self) -> list[Folder]:
         """Where `LOAD_LIBRARY_SEARCH_DEFAULT_DIRS`, which Python uses, looks."""
         added = (Folder(path, "add_dll_directory") for path in self.dll_directories or ())
-        return [*self._program_folder(), *added, self._system()]
+        return [*self._program_folder(), *added, *self._set_folder(), self._system()]
 
     def loaded(self, name: str) -> Module | None:
         """The module that an import of this name would get without a search."""
@@ -151,6 +154,9 @@ class WindowsProcess(Process):
         if not self.program:
             return []
         return [Folder(os.path.dirname(self.program.path), "program's folder")]
+
+    def _set_folder(self) -> list[Folder]:
+        return [Folder(self.dll_directory, "SetDllDirectory")] if self.dll_directory else []
 
     def _windows_folder(self) -> str:
         native = self.environment.platform == "windows"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from torchlink.base.paths import reachable, rooted
-from torchlink.base.text import named, shell_join
+from torchlink.base.text import dotted, named, shell_join
 from torchlink.diagnose.advice.installers import conda_install, environment_of, pip_install
 from torchlink.diagnose.advice.variables import (
     Value,
@@ -17,7 +17,7 @@ from torchlink.diagnose.advice.variables import (
 )
 from torchlink.diagnose.diagnosis import Cure, exact_edit
 from torchlink.diagnose.evidence.context import Context
-from torchlink.libtorch import neighbours
+from torchlink.libtorch import names, neighbours
 from torchlink.logs.tools import Installer, system_installer_of
 from torchlink.packages.python import text_of
 
@@ -189,6 +189,7 @@ def install_nvidia_aside(context: Context, libraries: Sequence[str]) -> Cure | N
     if context.platform == "macos" or not wheels[0]:
         return None
     if windows and wheels[0].folder == "cudnn":  # there, no other package has brought cuBLAS
+        wheels = [wheel and _like_loaded_cudnn(context, wheel) for wheel in wheels]
         wheels.append(neighbours.nvidia_wheel(f"cublas64_{cuda}.dll", cuda))
     wanted = list(dict.fromkeys(filter(None, wheels)))
     home = "LOCALAPPDATA" if windows else "HOME"
@@ -202,6 +203,18 @@ def install_nvidia_aside(context: Context, libraries: Sequence[str]) -> Cure | N
     ]
     summary = f"install {named(libraries)} apart from torch's own libraries"
     return put_first(context, summary, folders, after=install)
+
+
+def _like_loaded_cudnn(context: Context, wheel: neighbours.NvidiaWheel) -> neighbours.NvidiaWheel:
+    """The parts that are found stay in use, and those of two releases do not mix."""
+    from torchlink.formats.pe.reader import Pe
+
+    loaded = (m.binary for m in context.modules if names.stem(m.path) == "cudnn")
+    version = next((binary.file_version[:3] for binary in loaded if isinstance(binary, Pe)), ())
+    if not version or not wheel.requirement.endswith(f"=={version[0]}.*"):
+        return wheel
+    package = wheel.requirement.partition("==")[0]
+    return wheel._replace(requirement=f"{package}=={dotted(version)}.*")
 
 
 def _binaries(folder: str, windows: bool) -> str:

@@ -1,5 +1,6 @@
 import os
 import re
+from collections.abc import Mapping
 
 from torchlink.base.text import file_name, listed, named, shell_join
 from torchlink.diagnose.advice.bindings import INSTALL_IN_R, add_nuget, bring_libtorch, collect
@@ -75,6 +76,18 @@ def from_libraries(context: Context, missing: Libraries) -> Text:
     if not context.process and not context.torch:
         cures = _for_unseen_machine(context, missing, cures)
     return Text(f"{needs} {named(missing.names)}, which cannot be found", notes, cures)
+
+
+@CAUSE.diagnosis(severity="warning")
+def runtime_not_shipped(context: Context, users: Mapping[str, str]) -> Text:
+    """A frozen application lacks these parts of the Visual C++ runtime. Each has a file's path."""
+    wanted = sorted(users)
+    notes = [
+        f"{wanted[0]} is needed by {users[wanted[0]]}",
+        "it runs only on a machine that has Microsoft's Visual C++ Redistributable",
+    ]
+    headline = f"{context.name(None)} does not ship {named(wanted)}"
+    return Text(headline, notes, [install_redistributable(context, wanted)])
 
 
 def _for_unseen_machine(

@@ -123,10 +123,33 @@ def _brought_by_torch(context: Context, library: str) -> bool:
 @reads("cudnn-part", r"Invalid handle\. Cannot load symbol <name:word>")
 def _cudnn_lacks_part(context: Context, said: Symptom) -> Answer:
     """The line before it names the part, which says more."""
-    facts = context.log.facts if context.log else ()
-    if any(isinstance(fact, MissingLibrary) and fact.stage == "call" for fact in facts):
+    if _names_the_part(context) or context.shows("cudnn-dependency"):
         return None
     return _part_unnamed(context, said)
+
+
+@reads(
+    "cudnn-dependency",
+    r"Successfully loaded (?P<name>cudnn_\w{1,40}64_9\.dll) without its dependencies",
+)
+def _cudnn_part_lacks_another(context: Context, said: Symptom) -> Answer:
+    return None if _names_the_part(context) else _part_behind(context, said)
+
+
+def _names_the_part(context: Context) -> bool:
+    facts = context.log.facts if context.log else ()
+    missing = (fact for fact in facts if isinstance(fact, MissingLibrary))
+    return any(f.stage == "call" or names.stem(f.name).startswith("cudnn_") for f in missing)
+
+
+@CAUSE.diagnosis()
+def _part_behind(context: Context, said: Symptom) -> Text:
+    """Every part of cuDNN 9 imports `graph`, and some `ops` too."""
+    needed = ["cudnn_graph64_9.dll"]
+    needed += ["cudnn_ops64_9.dll"] if names.stem(said.name) in ("cudnn_cnn", "cudnn_adv") else []
+    headline = f"cuDNN finds `{said.name}`, and not a DLL that this needs"
+    notes = [said.note, f"it needs {named(needed)}"]
+    return Text(headline, notes, _commands_for_log(context._replace(platform="windows"), needed))
 
 
 @CAUSE.diagnosis()

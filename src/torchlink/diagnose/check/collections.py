@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from torchlink.base.errors import FileError, TorchlinkError
@@ -19,6 +19,7 @@ from torchlink.diagnose.diagnosis import Diagnosis
 from torchlink.diagnose.findings import Target
 from torchlink.formats.files import kind_of, map_file, read_binary
 from torchlink.formats.folders import files_below, first_binary, is_compiled
+from torchlink.formats.pyinstaller import Launcher, read_launcher
 from torchlink.libtorch import names
 from torchlink.libtorch.installs import locate
 from torchlink.libtorch.installs.install import Install, holds_torch
@@ -149,6 +150,8 @@ class Collections(NamedTuple):
             raise FileError(path, f"is the root of an image; check it by its own files: {command}")
         if python := python_at(folder, environment):
             return self._environment(named or locate.torch_in(python), python, python.sites)
+        if launchers := _launchers_of(path):
+            return [self._file(launcher.path) for launcher in launchers]
         python = python_around(folder, environment)
         if os.path.isfile(os.path.join(folder, "version.py")) and holds_torch(f"{folder}/lib"):
             return self._environment(locate.torch_at(folder, environment), python, ())
@@ -166,8 +169,11 @@ class Collections(NamedTuple):
 
     def _loose_files(self, folder: str, files: list[str]) -> list[Checked]:
         """Programs first, then the libraries that nothing else in the folder loads."""
-        reports, needed, binaries = [], set[str](), {}
-        for path in files:
+        frozen = [each for each in _launchers(files) if not each.one_file]
+        reports, needed, binaries = [self._file(each.path) for each in frozen], set[str](), {}
+        theirs = tuple(os.path.join(each.contents, "") for each in frozen)
+        files = [path for path in files if not os.path.abspath(path).startswith(theirs)]
+        for path in (path for path in files if all(path != each.path for each in frozen)):
             try:
                 if is_compiled(path) or kind_of(map_file(path)) in ("elf", "pe", "macho"):
                     binary = read_binary(path)
@@ -235,6 +241,23 @@ class Collections(NamedTuple):
         scanned = self._scan(torch, python, [(package, files)])
         scanned = without_requirements(wheel, scanned, python.sites if python else ())
         return with_packing(wheel, scanned, torch, self.request.environment)
+
+
+def _launchers(files: Iterable[str]) -> Iterator[Launcher]:
+    """The programs among them that PyInstaller made."""
+    for path in files:
+        if path.lower().endswith(".exe") or (os.name == "posix" and os.access(path, os.X_OK)):
+            with contextlib.suppress(FileError):
+                yield from filter(None, [read_launcher(path)])
+
+
+def _launchers_of(folder: str) -> list[Launcher]:
+    """Those that run from this folder, if it holds a frozen application's packages."""
+    if not os.path.isfile(os.path.join(folder, "base_library.zip")):
+        return []
+    places = (folder, os.path.dirname(os.path.abspath(folder)))
+    found = _launchers(os.path.join(place, name) for place in places for name in names_in(place))
+    return [each for each in found if each.contents == os.path.abspath(folder)]
 
 
 def _less_absolute_links(root: str, files: list[str]) -> tuple[list[str], list[Checked]]:

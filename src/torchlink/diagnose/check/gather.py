@@ -11,6 +11,8 @@ from torchlink.loader.facts import LoadFact, MissingLibrary, MissingSymbol, Unus
 from torchlink.loader.process import Load, Module, closure
 from torchlink.packages.python import init_function
 
+ASSUMED = "assumed present, as they cannot be read here"
+
 
 class Gatherer:
     """Binds the symbols of the modules in one process and its forks, each module once."""
@@ -43,7 +45,7 @@ class Gatherer:
             facts, of_host = _less_the_hosts(facts, context.root, context)
             unchecked += of_host
         if shown := _worth_naming(assumed, context):
-            unchecked.append(f"assumed present, as they cannot be read here: {listed(shown, 60)}")
+            unchecked.append(f"{ASSUMED}: {listed(shown, 60)}")
         return list(dict.fromkeys(facts)), unchecked
 
     def _bind(self, module: Module, context: Context) -> list[LoadFact]:

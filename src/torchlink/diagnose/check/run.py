@@ -18,6 +18,7 @@ from torchlink.diagnose.diagnosis import Diagnosis
 from torchlink.diagnose.evidence.context import Context
 from torchlink.diagnose.findings import Report
 from torchlink.formats.files import kind_of, map_file, read_binary
+from torchlink.formats.pyinstaller import Launcher, read_launcher
 from torchlink.libtorch.installs.locate import active_torch, torch_at, torch_in
 from torchlink.packages.python import python_of, site_around
 
@@ -110,6 +111,8 @@ def run(
     dropping = {found.target: found.code for found in link.diagnoses if found.is_error}
 
     def check_one(path: str, request: Request, models: Sequence["Model"]) -> Checked:
+        if launcher := read_launcher(path):
+            return _frozen(launcher, request, models)
         checked = diagnose_file(
             path, request, beyond if path in dropping else models, with_releases
         )
@@ -135,6 +138,16 @@ def run(
             warnings=_other_running_torch(checked, targets, request),
             notes=_wasted_space(checked, targets, request),
         )
+
+
+def _frozen(launcher: Launcher, request: Request, models: Sequence["Model"]) -> Checked:
+    from torchlink.diagnose.check.frozen import check_frozen, why_unread
+
+    if not (unread := why_unread(launcher, request)):
+        return check_frozen(launcher, request, models)
+    checked = diagnose_file(launcher.path, request)
+    targets = [each._replace(unchecked=(*each.unchecked, unread)) for each in checked.targets]
+    return checked._replace(targets=targets)
 
 
 def _wasted_space(checked: Checked, targets: Sequence[str], request: Request) -> tuple[str, ...]:

@@ -84,8 +84,7 @@ def opened_later(context: Context) -> tuple[list[Diagnosis], list[LoadFact]]:
     facts: list[LoadFact] = []
     assert isinstance(context.process, WindowsProcess)
     cuda = context.torch.cuda if context.torch else None
-    loaded = context.load.closure if context.load else ()
-    for opener, name, load in open_all(context.process.fork(), loaded, cuda):
+    for opener, name, load in open_all(context.process.fork(), context.modules, cuda):
         failed = list(faults_at_first_use(load, opener))
         stub = load.root if load.root and not load.root.is_nearby_copy and not failed else None
         if name != STUB:

@@ -65,7 +65,8 @@ class Install:
         installers = {text_of(os.path.join(self.site, i, "INSTALLER")).strip() for i in infos}
         if by_conda and not installers & {"pip", "uv"}:
             return "conda"
-        return "source" if re.search(r"a0\+|\+git", self.version or "") else "wheel"
+        stated = self._stated.get("__version__", "")
+        return "source" if re.search(r"a0\+|\+git", stated) else "wheel"
 
     @functools.cached_property
     def _folders(self) -> list[str]:

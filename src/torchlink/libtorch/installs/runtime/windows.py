@@ -54,11 +54,15 @@ def _nvrtc(major: int, minor: int) -> str:
 def open_all(
     process: WindowsProcess, loaded: Iterable[Module], cuda: str | None
 ) -> Iterator[tuple[Module, str, Load]]:
-    """Open what each loaded file would, and so on. Yields the opener, the name and the load."""
+    """Open what each loaded file would, and so on. Yields the opener, the name and the load.
+
+    cuDNN and NVRTC call a plain `LoadLibrary`, which does not look in their own folder. That counts
+    only under an unknown host, whose folder it may be.
+    """
     openers = list(loaded)
     for opener in openers:
         folders = [*process.python_folders(), *process.standard_folders()]
-        if names.is_nvidia(opener.path):
+        if names.is_nvidia(opener.path) and not process.program:
             folders.append(Folder(os.path.dirname(opener.path), "library's folder"))
         for name in opened_by_name(opener.binary, cuda):
             load = process.load_library(name, folders)
