@@ -45,7 +45,7 @@ def dll(path, *needs):
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     """A small torch for Windows, with the real NVRTC."""
-    torch = tmp_path_factory.mktemp("my site") / "torch"
+    torch = tmp_path_factory.mktemp("site") / "my site/torch"
     dll(torch / "lib/uv.dll")
     dll(torch / "lib/c10.dll", "uv.dll", "msvcp140.dll")
     dll(torch / "lib/torch_cuda.dll", "c10.dll", "nvrtc64_120_0.dll")
@@ -131,6 +131,11 @@ def test_the_environment_that_was_frozen_gives_the_very_file(app, site):
     (app / "_internal/torch/lib/uv.dll").unlink()
     options = options_of(only(app, "--torch", site / "torch"))
     assert options == ["--add-binary", f"{site}/torch/lib/uv.dll;torch/lib"]
+
+
+def test_the_runtime_that_another_package_needs(app):
+    dll(app / "_internal/other/fast.pyd", "vcomp140.dll")
+    assert only(app)["message"] == "`app.exe` does not ship `vcomp140.dll`"
 
 
 def test_a_dll_at_the_top_serves_torch(app):

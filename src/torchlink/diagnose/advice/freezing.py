@@ -29,7 +29,7 @@ def ship(found: Diagnosis, contents: str, originals: Mapping[str, str]) -> list[
     asker = found.subject or ""
     for_torch = torch and (torch.ships(asker) or names.is_nvidia(asker))
     if torch and wanted[0].startswith("_C."):
-        return _collect(wanted, windows, torch.root)
+        return _collect(wanted, windows, torch.root)[:1]  # the file's real name has Python's tag
     if torch and (for_torch or any(map(names.is_torch, wanted))):
         return _collect(wanted, windows, torch.lib_dir)
     return [

@@ -70,7 +70,6 @@ def check_frozen(launcher: Launcher, request: Request, models: Sequence["Model"]
     context = context._replace(load=Load(loads[0].root, everything, everything, ()))
     facts, unchecked = Gatherer(context).facts(context, loads)
     found = examine(context, less_consequences(facts, context), models)
-    found += _runtime_left_out(context)
 
     scan = Scan(context._replace(target=None, load=None), with_releases=False)
     scan.skip(facts, found)
@@ -78,6 +77,7 @@ def check_frozen(launcher: Launcher, request: Request, models: Sequence["Model"]
     found += (diagnosis for checked in others for diagnosis in checked.diagnoses)
     targets = [describe(context, unchecked, False)]
     targets += (_less_assumptions(target) for checked in others for target in checked.targets)
+    found += _runtime_left_out(context, targets)
     return Checked([_for_freezer(each, launcher.contents, at_hand) for each in found], targets)
 
 
@@ -93,14 +93,13 @@ def _module_name(path: str) -> str:
     return os.path.basename(path).partition(".")[0]
 
 
-def _runtime_left_out(context: Context) -> list[Diagnosis]:
+def _runtime_left_out(context: Context, targets: Sequence[Target]) -> list[Diagnosis]:
     """The parts of the Visual C++ runtime that only an installed redistributable would supply."""
     users = {
-        name.lower(): module.path
-        for module in reversed(context.modules)
-        for name, found in module.dependencies.items()
-        if is_redistributable(name) and module.rule != SYSTEM_RULE
-        if name in module.assumed or (found and found.rule == SYSTEM_RULE)
+        library.name.lower(): library.needed_by or ""
+        for library in reversed([each for target in targets for each in target.libraries])
+        if is_redistributable(library.name)
+        and (library.found_by or "").endswith(("assumed", SYSTEM_RULE))
     }
     if not users:
         return []
