@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support import native
-from torchlink.edit.stub_elf import Answer, Symbol, stub_library
+from torchlink.edit.stub_code import Answer, Symbol
+from torchlink.edit.stub_elf import stub_library
 
 PROGRAM = r"""
 #include <cstdio>

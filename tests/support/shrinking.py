@@ -77,6 +77,16 @@ print(torch.export.load(saved).module()(x).tolist(), torch.jit.script(model)(x).
 print(torch.fft.fft(x).sum(), torch.linalg.inv(x).sum(), x[0, 0].to_sparse() @ x[0, 1])
 """
 """For a real torch: it trains, exports, loads and scripts a model."""
+SMALL_APP = """
+import torch
+from torch import nn
+torch.manual_seed(0)
+model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(144, 5))
+y = model(torch.randn(2, 3, 8, 8))
+y.sum().backward()
+print(y.topk(2).values.tolist(), model[0].weight.grad.sum().item(), torch.cuda.is_available())
+"""
+"""For a real torch under an emulator."""
 
 
 def entry(arch, kind=CUBIN, flags=0, size=8192):

@@ -2,7 +2,7 @@
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from torchlink.base.errors import FileError
 from torchlink.edit import macho_signature as signature
@@ -29,6 +29,34 @@ def write(original: MachO, path: str, changes: Changes) -> None:
         raise FileError(original.path, "truncated or damaged Mach-O file") from error
     with open(path, "wb") as file:
         file.writelines(pieces)
+
+
+def can_strip(original: MachO) -> bool:
+    """Whether it has local symbols, and a signature that ours replaces without loss."""
+    try:
+        parts = [MachO(original.path, original.data, s.machine) for s in original.slices]
+        return all(map(_can_sign, parts)) and any(map(_has_local_symbols, parts))
+    except (*DAMAGE, FileError):
+        return False
+
+
+def _has_local_symbols(file: MachO) -> bool:
+    """A stripped file may keep one, as a marker."""
+    tables = (c.offset for c in file.commands if c.type == _LC_DYSYMTAB)
+    return any(struct.unpack_from("<12xI", file.data, at)[0] > 1 for at in tables)
+
+
+def _can_sign(file: MachO) -> bool:
+    """An unsigned file needs room in its header for one more command."""
+    if not {_LC_SYMTAB, _LC_DYSYMTAB} <= {command.type for command in file.commands}:
+        return False
+    for command in (c for c in file.commands if c.type == macho.LC_CODE_SIGNATURE):
+        start, size = struct.unpack_from("<8xII", file.data, command.offset)
+        start += file.slice.offset
+        return signature.is_plain(file.data[start : start + size])
+    segments = (c for c in file.commands if c.type == macho.LC_SEGMENT_64)
+    starts = _content_offsets(file.data[c.offset : c.offset + c.size] for c in segments)
+    return _HEADER + sum(command.size for command in file.commands) + 16 <= min(starts)
 
 
 def _universal(original: MachO, images: list[bytearray]) -> list[bytearray]:
@@ -145,7 +173,8 @@ class _Image:
     def _write_commands(self) -> None:
         table = b"".join(self._commands)
         (former,) = struct.unpack_from("<20xI", self._data)
-        if (lack := _HEADER + len(table) - min(self._content_offsets())) > 0:
+        room = min(_content_offsets(self._of_type(macho.LC_SEGMENT_64)))
+        if (lack := _HEADER + len(table) - room) > 0:
             raise FileError(
                 self._file.path,
                 f"its header has no room for {lack} more bytes; "
@@ -155,12 +184,13 @@ class _Image:
         table = table.ljust(former, b"\0")
         self._data[_HEADER : _HEADER + len(table)] = table
 
-    def _content_offsets(self) -> Iterator[int]:
-        """Where each segment and section begins. The header must end before the first."""
-        for segment in self._of_type(macho.LC_SEGMENT_64):
-            starts = [struct.unpack_from("<40xQ", segment)[0]]
-            starts += [row[0] for row in struct.iter_unpack("<48xI28x", segment[72:])]
-            yield from filter(None, starts)
+
+def _content_offsets(segments: Iterable[bytes | bytearray]) -> Iterator[int]:
+    """Where each segment and section begins. The header must end before the first."""
+    for segment in segments:
+        starts = [struct.unpack_from("<40xQ", segment)[0]]
+        starts += [row[0] for row in struct.iter_unpack("<48xI28x", segment[72:])]
+        yield from filter(None, starts)
 
 
 def _type(command: bytearray) -> int:

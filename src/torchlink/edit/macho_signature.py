@@ -12,6 +12,17 @@ _DIRECTORY = struct.Struct(">9I4B4I4Q")
 _EMBEDDED_SIGNATURE, _CODE_DIRECTORY, _VERSION = 0xFADE0CC0, 0xFADE0C02, 0x20400
 _AD_HOC, _LINKER_SIGNED, _SHA256 = 0x2, 0x20000, 2
 _PAGE_BITS, _HASH_SIZE = 12, 32
+_ENTITLEMENTS, _CERTIFICATES, _EMPTY_BLOB = (5, 7), 0x10000, 8
+
+
+def is_plain(signature: bytes) -> bool:
+    """Whether it holds neither a certificate nor entitlements, which signing again would lose."""
+    (count,) = struct.unpack_from(">8xI", signature)
+    return not any(
+        slot in (*_ENTITLEMENTS, _CERTIFICATES)
+        and struct.unpack_from(">4xI", signature, at)[0] > _EMPTY_BLOB
+        for slot, at in struct.iter_unpack(">II", signature[12 : 12 + 8 * count])
+    )
 
 
 def size(length: int, identifier: str) -> int:

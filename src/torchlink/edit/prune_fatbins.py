@@ -1,4 +1,4 @@
-"""Copying an x86-64 ELF library without some of its GPU code. No other address changes.
+"""Copying an ELF library without some of its GPU code. No other address changes.
 
 nvcc puts each source file's fat binary into one section, and points at it from a small record that
 the loader relocates. The fat binaries are packed at the section's start and the records corrected.
@@ -19,23 +19,23 @@ from torchlink.formats.elf.reader import PT_LOAD, Elf, Section, Segment
 Choice = Callable[[Sequence[fatbin.Entry]], Sequence[fatbin.Entry]]
 """Given the entries of one fat binary, returns those that stay."""
 
-_PT_NOTE, _R_X86_64_RELATIVE, _PAGE = 4, 8, 4096
+_PT_NOTE = 4
+_RELATIVE = {"x86_64": 8, "aarch64": 1027}
+"""The type of the relocation that adds the load address."""
 
 
 def obstacle(elf: Elf) -> str | None:
     """Why this library's GPU code cannot be moved safely; None if it can."""
     section = _section(elf)
-    if elf.machine != "x86_64" or elf.kind != "library" or not section:
-        return "it is not an x86-64 library with a section of GPU code"
+    if elf.machine not in _RELATIVE or elf.kind != "library" or not section:
+        return "it is not an x86-64 or aarch64 library with a section of GPU code"
     if not strip_elf.can_repack(elf) or all(s.type != _PT_NOTE for s in elf.segments):
         return "its headers leave no room for the change"
     containers = fatbin.containers(elf)
-    ends = [section.offset, *(container.end for container in containers)]
-    starts = [*(container.start for container in containers), section.offset + section.size]
-    if any(start - end >= 8 for start, end in zip(starts, ends, strict=True)):
+    if not is_filled(containers, section.offset, section.size, _alignment(section)):
         return "its GPU code is in an unknown form"
     targets = {target for _, _, target in _pointers(elf, section)}
-    if targets != {start - section.offset + section.address for start in starts[:-1]}:
+    if targets != {each.start - section.offset + section.address for each in containers}:
         return "it refers to its GPU code in an unknown way"
     return None
 
@@ -50,21 +50,44 @@ def write(original: Elf, output: BinaryIO, choose: Choice, keep_symbols: bool = 
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as data,
     ):
         to_address = section.address - section.offset
-        at, moved = section.offset, {}
-        for container in fatbin.containers(original):
-            entries = sorted(choose(container.entries))
-            moved[container.start + to_address] = at + to_address
-            data[at : at + 16] = fatbin.container_header(sum(e.end - e.start for e in entries))
-            at += 16
-            for entry in entries:
-                data.move(at, entry.start, entry.end - entry.start)
-                at += entry.end - entry.start
-            at += -at % 8
+        containers = fatbin.containers(original)
+        moved, at = pack(data, containers, choose, section.offset, _alignment(section))
         for addend, place, target in _pointers(original, section):
-            struct.pack_into("<Q", data, addend, moved[target])
-            struct.pack_into("<Q", data, original.offset(place), moved[target])
+            address = moved[target - to_address] + to_address
+            struct.pack_into("<Q", data, addend, address)
+            struct.pack_into("<Q", data, original.offset(place), address)
         _shorten(original, data, section, at)
         strip_elf.repack(Elf(original.path, data), output, keep_symbols)
+
+
+def is_filled(containers: Sequence[fatbin.Container], start: int, size: int, padding: int) -> bool:
+    """Whether a section holds only these, with gaps that are smaller than `padding`."""
+    ends = [start, *(container.end for container in containers)]
+    starts = [*(container.start for container in containers), start + size]
+    return all(after - end < padding for after, end in zip(starts, ends, strict=True))
+
+
+def pack(
+    data: mmap.mmap, containers: Sequence[fatbin.Container], choose: Choice, at: int, alignment: int
+) -> tuple[dict[int, int], int]:
+    """Move the chosen entries down to `at`. Returns each container's new offset, and their end."""
+    moved = {}
+    for container in containers:
+        entries = sorted(choose(container.entries))
+        start = min(at + -at % alignment, container.start)
+        data[at:start] = bytes(start - at)
+        moved[container.start] = start
+        data[start : start + 16] = fatbin.container_header(sum(e.end - e.start for e in entries))
+        at = start + 16
+        for entry in entries:
+            data.move(at, entry.start, entry.end - entry.start)
+            at += entry.end - entry.start
+    return moved, at
+
+
+def _alignment(section: Section) -> int:
+    """nvcc aligns to 8 bytes for x86-64, and to 256 for aarch64."""
+    return max(section.alignment, 8)
 
 
 def _section(elf: Elf) -> Section | None:
@@ -80,7 +103,7 @@ def _pointers(elf: Elf, code: Section) -> list[tuple[int, int, int]]:
             found += [
                 (table.offset + 24 * number + 16, place, target)
                 for number, (place, kind, target) in enumerate(rows)
-                if kind == _R_X86_64_RELATIVE and 0 <= target - code.address < code.size
+                if kind == _RELATIVE[elf.machine] and 0 <= target - code.address < code.size
             ]
     return found
 
@@ -91,7 +114,8 @@ def _shorten(elf: Elf, data: mmap.mmap, section: Section, new_end: int) -> None:
     header = sections_at + 64 * elf.sections().index(section)
     struct.pack_into("<Q", data, header + 32, new_end - section.offset)
     old_end = section.offset + section.size
-    if old_end - new_end < 2 * _PAGE:
+    page = max(4096, *(s.alignment for s in elf.segments if s.type == PT_LOAD))
+    if old_end - new_end < 2 * min(page, 1 << 16):
         return
     # The table has no room to grow. The second half takes the row of a note, which only repeats
     # what the note's section says.

@@ -1,4 +1,4 @@
-"""Writing a tiny x86-64 library that takes the place of a large one. It needs no compiler.
+"""Writing a tiny ELF library that takes the place of a large one. It needs no compiler.
 
 It has the other's soname and symbol versions, so all that links the other still loads. Each
 function either throws `std::runtime_error` with a message, or gives a fixed answer. No C++
@@ -6,33 +6,26 @@ exception can pass through ctypes or cffi, so for those callers it sets Python's
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from torchlink.edit import stub_code
+from torchlink.edit.stub_code import Answer, Symbol
 from torchlink.formats.elf import reader
 
 
-class Answer(NamedTuple):
-    """What a function does instead of throwing."""
-
-    returns: int | None = 0
-    """None: it returns the message, as a C string."""
-    stores: int | None = None
-    """The `int` that it writes through its first argument."""
-    choices: Sequence[int] = ()
-    """Its first argument picks one of these, which it writes through its second."""
-    stores_message: bool = False
-    """It writes the message's address through its second argument."""
+class _Machine(NamedTuple):
+    number: int
+    page: int
+    """The largest that a kernel may use."""
+    glob_dat: int
+    function: Callable[[Answer | None, int, int, Sequence[int]], bytes]
 
 
-class Symbol(NamedTuple):
-    """One export."""
-
-    name: str
-    version: str | None = None
-    answer: Answer | None = None
-    variable_size: int = 0
-    """For a variable, which holds zeros: its size."""
+MACHINES = {
+    "x86_64": _Machine(62, 1 << 12, 6, stub_code.x86_64),
+    "aarch64": _Machine(183, 1 << 16, 1025, stub_code.aarch64),
+}
 
 
 class _Section(NamedTuple):
@@ -47,7 +40,7 @@ _THROW = "_ZSt21__throw_runtime_errorPKc"
 _PYTHON = ("PyGILState_Ensure", "PyGILState_Release", "PyErr_SetString", "PyExc_RuntimeError")
 """Weak imports, since the process may have no Python."""
 _IMPORTS = (_THROW, *_PYTHON)
-_PAGE, _HEADERS = 4096, 64 + 4 * 56
+_HEADERS = 64 + 4 * 56
 _READ, _WRITE, _EXECUTE = 2, 3, 6
 _SECTIONS = (
     _Section(".hash", 5, _READ, ".dynsym", 4),
@@ -64,19 +57,23 @@ _SECTIONS = (
     _Section(".shstrtab", 3, 0),
 )
 _INDEX = {section.name: index for index, section in enumerate(_SECTIONS, 1)}
-_GLOBAL_FUNCTION, _GLOBAL_VARIABLE, _WEAK, _R_X86_64_GLOB_DAT = 0x12, 0x11, 0x20, 6
+_GLOBAL_FUNCTION, _GLOBAL_VARIABLE, _WEAK = 0x12, 0x11, 0x20
 _DT_RELAENT, _DT_SYMENT, _DT_VERDEFNUM = 9, 11, 0x6FFFFFFD
 
 
 def stub_library(
-    soname: str, symbols: Sequence[Symbol], versions: Sequence[str], message: str
+    soname: str,
+    symbols: Sequence[Symbol],
+    versions: Sequence[str],
+    message: str,
+    machine: str = "x86_64",
 ) -> bytes:
     """The library's file. `versions` are all that it must define, used by a symbol or not."""
-    library = _Library(soname, symbols, versions, message)
+    library = _Library(soname, symbols, versions, message, MACHINES[machine])
     # No section's size depends on an address, so a first pass without them gives the layout.
     addresses, at = {}, _HEADERS
     for name, content in library.contents(dict.fromkeys(_INDEX, 0)).items():
-        at += -at % (_PAGE if name == ".dynamic" else 16)
+        at += -at % (library.machine.page if name == ".dynamic" else 16)
         addresses[name] = at
         at += len(content)
     return library.file(addresses)
@@ -84,9 +81,14 @@ def stub_library(
 
 class _Library:
     def __init__(
-        self, soname: str, symbols: Sequence[Symbol], versions: Sequence[str], message: str
+        self,
+        soname: str,
+        symbols: Sequence[Symbol],
+        versions: Sequence[str],
+        message: str,
+        machine: _Machine,
     ) -> None:
-        self.symbols, self.message = symbols, message
+        self.symbols, self.message, self.machine = symbols, message, machine
         self.versions = [soname, *versions]
         """The first is the file's own name, under which unversioned symbols stand."""
         self.strings, self.string_at = bytearray(b"\0"), {}
@@ -98,10 +100,10 @@ class _Library:
     def contents(self, at: dict[str, int]) -> dict[str, bytes]:
         """Every section's bytes, for these addresses."""
         code, entries = b"", {}
-        slots = {name: at[".got"] + 8 * number for number, name in enumerate(_IMPORTS)}
+        slots = [at[".got"] + 8 * number for number in range(len(_IMPORTS))]
         for answer in dict.fromkeys(symbol.answer for symbol in self.symbols):
             entries[answer] = at[".text"] + len(code)
-            code += _function(answer, entries[answer], at[".rodata"], slots)
+            code += self.machine.function(answer, entries[answer], at[".rodata"], slots)
         rows = [bytes(24), struct.pack("<IB19x", self.string_at[_THROW], _GLOBAL_FUNCTION)]
         rows += [struct.pack("<IB19x", self.string_at[name], _WEAK) for name in _PYTHON]
         variables = 0
@@ -122,8 +124,8 @@ class _Library:
             ".gnu.version": struct.pack(f"<{len(used)}H", *used),
             ".gnu.version_d": self._version_definitions(),
             ".rela.dyn": b"".join(
-                struct.pack("<QII8x", slot, _R_X86_64_GLOB_DAT, number)
-                for number, slot in enumerate(slots.values(), 1)
+                struct.pack("<QII8x", slot, self.machine.glob_dat, number)
+                for number, slot in enumerate(slots, 1)
             ),
             ".rodata": self.message.encode(errors="replace") + b"\0",
             ".text": code,
@@ -181,53 +183,15 @@ class _Library:
             return struct.pack("<IIQQQQQQ", kind, flags, start, start, start, size, size, alignment)
 
         counts = (64, 56, 4, 64, len(headers), _INDEX[".shstrtab"])
+        identity = (b"\x7fELF\2\1\1", 3, self.machine.number, 1)
         body[:_HEADERS] = (
-            struct.pack("<7s9xHHIQQQI6H", b"\x7fELF\2\1\1", 3, 62, 1, 0, 64, len(body), 0, *counts)
-            + segment(reader.PT_LOAD, 5, 0, ".text", _PAGE)
-            + segment(reader.PT_LOAD, 6, at[".dynamic"], ".bss", _PAGE)
+            struct.pack("<7s9xHHIQQQI6H", *identity, 0, 64, len(body), 0, *counts)
+            + segment(reader.PT_LOAD, 5, 0, ".text", self.machine.page)
+            + segment(reader.PT_LOAD, 6, at[".dynamic"], ".bss", self.machine.page)
             + segment(reader.PT_DYNAMIC, 6, at[".dynamic"], ".dynamic", 8)
             + struct.pack("<II48x", reader.PT_GNU_STACK, 6)
         )
         return bytes(body) + b"".join(headers)
-
-
-def _function(answer: Answer | None, address: int, message: int, slots: dict[str, int]) -> bytes:
-    """The machine code of one function, for this address. `slots` hold the imports' addresses."""
-    code = b""
-
-    def relative(opcode: str, target: int) -> bytes:
-        start = bytes.fromhex(opcode)
-        return start + struct.pack("<i", target - (address + len(code) + len(start) + 4))
-
-    if not answer:
-        ensure, release, set_error, error = (slots[name] for name in _PYTHON)
-        # libffi, which ctypes and cffi use, is known by its `call r11` before the return address.
-        code += bytes.fromhex("488b0424 8b40fc")  # mov rax, [rsp]; mov eax, [rax - 4]
-        code += bytes.fromhex("c1e808 3d41ffd300")  # shr eax, 8; cmp eax, `call r11`
-        code += relative("488b05", ensure)  # mov rax, [ensure]
-        code += bytes.fromhex("7505 4885c0 750d")  # jne throw; test rax, rax; jnz python
-        # throw: a jump, not a call, leaves no frame that would need unwind tables.
-        code += relative("488d3d", message)  # lea rdi, [message]
-        code += relative("ff25", slots[_THROW])  # jmp [throw]
-        # python:
-        code += bytes.fromhex("53 ffd0 89c3")  # push rbx; call rax; mov ebx, eax
-        code += relative("488b3d", error)  # mov rdi, [error]
-        code += relative("488b3f 488d35", message)  # mov rdi, [rdi]; lea rsi, [message]
-        code += relative("ff15", set_error)  # call [set_error]
-        code += relative("89df ff15", release)  # mov edi, ebx; call [release]
-        # The result is no status of success, and is safe to read as a string.
-        return code + relative("5b 488d05", message) + b"\xc3"  # pop rbx; lea rax, [message]; ret
-    if answer.stores is not None:
-        code += b"\xc7\x07" + struct.pack("<i", answer.stores)  # mov dword [rdi], value
-    for number, value in enumerate(answer.choices):
-        code += b"\x83\xff" + struct.pack("b", number) + b"\x75\x06"  # cmp edi, number; jne next
-        code += b"\xc7\x06" + struct.pack("<i", value)  # mov dword [rsi], value
-    code += relative("488d05", message)  # lea rax, [message]
-    if answer.stores_message:
-        code += b"\x48\x89\x06"  # mov [rsi], rax
-    if answer.returns is not None:
-        code += b"\xb8" + struct.pack("<I", answer.returns)  # mov eax, value
-    return code + b"\xc3"  # ret
 
 
 def _hash_table(names: Sequence[str], first: int) -> bytes:

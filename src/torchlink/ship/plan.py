@@ -1,13 +1,14 @@
 """The plan: every file that may be shipped, and what is to become of it."""
 
 import os
+import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from torchlink.base.environment import Environment
+from torchlink.base.environment import Environment, Platform
 from torchlink.base.errors import FileError
 from torchlink.base.progress import Progress
 from torchlink.edit.changes import Changes
@@ -21,6 +22,8 @@ from torchlink.ship.keep import BYTECODE, COMPILE, Keep
 from torchlink.ship.options import Options
 from torchlink.ship.runs import Run
 from torchlink.slim.needs import Needs, Slimmed
+
+_NAME_OF_CODE = re.compile(r"\.so|\.(dylib|dll|pyd|exe)$", re.I)
 
 
 class Job(NamedTuple):
@@ -78,6 +81,8 @@ class Entry:
     """Only these GPUs' code stays in its copy."""
     write: Callable[[str], object] | None = None
     """Writes what takes its place to the given path."""
+    built_for: tuple[Platform, str | None] = ("linux", "x86_64")
+    """The output's platform and CPU. A binary for another is data."""
 
     @property
     def size(self) -> int:
@@ -105,14 +110,14 @@ class Entry:
 
     def binary(self) -> Binary | None:
         """The original, read, if it is a program or library that passes may change."""
-        may_be_code = ".so" in self.name or self.is_executable
+        may_be_code = _NAME_OF_CODE.search(self.name) or self.is_executable
         if self.link or self.is_new or self.as_is or not may_be_code:
             return None
         try:
-            binary = read_binary(self.source)
+            binary = read_binary(self.source, self.built_for[1])
         except FileError:
             return None
-        usable = isinstance(binary, Elf) and binary.machine == "x86_64" and binary.kind != "object"
+        usable = (binary.platform, binary.machine) == self.built_for and binary.kind != "object"
         return binary if usable else None
 
     def elf(self) -> Elf | None:

@@ -48,7 +48,7 @@ def _part(file: Entry) -> str:
         return _NVIDIA
     if file.owner != "torch":
         return file.owner or _OTHERS
-    if file.path.startswith("torch/include/"):
+    if file.path.startswith("torch/include/") or file.path.endswith(".lib"):
         return unneeded.HEADERS.text
     if not file.path.startswith("torch/lib/"):
         return "torch's Python code"
@@ -61,12 +61,13 @@ def next_option(plan: Contents, after: Mapping[str, int]) -> str | None:
     """A phrase with the option and what it would save."""
     for_gpu = plan.options.device == "cuda" or bool(plan.gpus or plan.without)
     can_relink = plan.source.torch.kind == "wheel" and plan.options.blas != "onednn"
+    can_relink = can_relink and plan.source.can_relink
     kept = {file.path: file for file in plan.kept()}
     options = [] if gpu.is_cpu_only(plan) else list(_gpu_options(kept, after, plan, for_gpu))
     compilers = (
         p
         for p, f in kept.items()
-        if f.owner in gpu_packages.TRITON or p.startswith("torch/include/")
+        if f.owner in gpu_packages.TRITON or unneeded.is_for_compiler(f, plan)
     )
     size = sum(map(after.__getitem__, compilers))
     options.append((size, "`--without compile`", ", if it never calls torch.compile"))
@@ -86,19 +87,19 @@ def next_option(plan: Contents, after: Mapping[str, int]) -> str | None:
 def _gpu_options(
     kept: Mapping[str, Entry], after: Mapping[str, int], plan: Contents, for_gpu: bool
 ) -> Iterator[tuple[int, str, str]]:
-    kernels = [elf for f in kept.values() if architectures.is_prunable(f.path) and (elf := f.elf())]
+    kernels = [b for f in kept.values() if architectures.is_prunable(f.path) and (b := f.binary())]
     triton = sum(after[path] for path, file in kept.items() if file.owner in gpu_packages.TRITON)
     if not kernels:
         return
     if not for_gpu:
         nvidia = sum(after[path] for path, file in kept.items() if _part(file) == _NVIDIA)
-        code = sum(architectures.saving((), elf) for elf in kernels)
+        code = sum(architectures.saving((), each) for each in kernels)
         yield nvidia + triton + code, "`--device cpu`", ", if it runs without a GPU"
         return
     spare = 0 if gpu.is_chosen(plan) else sum(after[p] for p in kept if parts.is_unused_by_torch(p))
     if not plan.gpus:
         newest = architectures.served(kernels)[-1:]
-        code = sum(architectures.saving(newest, elf) for elf in kernels)
+        code = sum(architectures.saving(newest, each) for each in kernels)
         yield spare + code, "`--gpu ARCH`", ", if you know the GPU"
     for part in parts.PARTS:
         if part not in plan.without:

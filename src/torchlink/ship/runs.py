@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import signal
+import subprocess
 import time
 from collections.abc import Collection
 from contextlib import ExitStack
@@ -77,10 +78,15 @@ class Run:
         if serve is not None and server.PORT not in serve:
             raise TorchlinkError(f"--serve `{serve}` names no port; write {server.PORT} for it")
 
+    @property
+    def shipped_words(self) -> list[str]:
+        """The command that runs what is shipped: the server's, if it has one."""
+        return self._server_words or self.words
+
     def require_subject(self, commands: Collection[str] = ()) -> None:
         """It, or its server, must run what is shipped: by `{}`, or by one of these commands."""
         option, text = ("--serve", self._serve) if self._serve else ("--run", self.text)
-        if "{}" not in text and (self._server_words or self.words)[0] not in commands:
+        if "{}" not in text and self.shipped_words[0] not in commands:
             raise TorchlinkError(f"{option} `{text}` never uses what is shipped; write {{}} for it")
 
     def learn(self, original: Setting, second_try: Setting | None = None) -> None:
@@ -157,12 +163,18 @@ def _filled(words: list[str], setting: Setting, port: int) -> list[str]:
     words = [word.replace(server.PORT, str(port)) for word in words] if port else words
     if not setting.packages:
         return [word.replace("{}", setting.subject) for word in words]
+    on_windows = setting.environment.platform == "windows"
     # A word such as `print({})` is Python's own, unless no word is just the interpreter. A client's
     # may be JSON.
     if "{}" in words or port:
         words = [setting.subject if word == "{}" else word for word in words]
     else:
-        words = [word.replace("{}", shlex.quote(setting.subject)) for word in words]
+        quote = subprocess.list2cmdline if on_windows else shlex.join
+        words = [word.replace("{}", quote([setting.subject])) for word in words]
+    # Windows would look for NAME.exe, and find the environment's.
+    script = os.path.join(setting.packages[0], "bin", words[0])
+    if on_windows and os.path.isfile(f"{script}.cmd") and not os.path.dirname(words[0]):
+        return [setting.subject, script, *words[1:]]
     return [setting.environment.which(words[0]) or words[0], *words[1:]]
 
 

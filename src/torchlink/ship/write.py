@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator
 
 from torchlink.base.errors import FileError
 from torchlink.base.output import inside, new_file
-from torchlink.edit import prune_fatbins
 from torchlink.edit.copy import write_copy
+from torchlink.formats.binary import Binary
 from torchlink.formats.elf.reader import Elf
 from torchlink.formats.files import map_file
 from torchlink.ship import private
 from torchlink.ship.gpu import architectures
 from torchlink.ship.plan import Entry, Plan
+from torchlink.ship.platforms.choose import RULES
 
 
 def write_entries(plan: Plan, folder: str) -> None:
@@ -55,20 +56,20 @@ def _write(entry: Entry, path: str, plan: Plan) -> None:
         shutil.copyfile(entry.source, path)
         if entry.purpose == "included":
             os.utime(path, ns=(entry.status.st_atime_ns, entry.status.st_mtime_ns))
-    elif entry.gpus is not None and not dataclasses.replace(changes, strip=False):
-        _prune(entry, entry.source, path)  # this strips it too
+    elif entry.gpus is not None and not (entry.elf() and dataclasses.replace(changes, strip=False)):
+        _prune(entry, original, entry.source, path)  # this strips it too
     else:
         write_copy(original, path, changes, plan.environment)
         if isinstance(original, Elf) and changes.renamed:
             _blank_folders(path, changes.renamed)
         if entry.gpus is not None:
-            _prune(entry, path, path)
+            _prune(entry, original, path, path)
 
 
-def _prune(entry: Entry, source: str, path: str) -> None:
+def _prune(entry: Entry, original: Binary, source: str, path: str) -> None:
     choose = functools.partial(architectures.choose, entry.gpus or ())
     with new_file(path) as draft, open(draft, "wb") as output:
-        prune_fatbins.write(Elf(source, map_file(source)), output, choose, not entry.changes.strip)
+        RULES[original.platform].prune(source, output, choose, not entry.changes.strip)
 
 
 def _blank_folders(path: str, former_names: Iterable[str]) -> None:

@@ -35,7 +35,7 @@ _IN_ORDER = (
     *(unneeded, outside, gpu_packages, gpu, absent, archive, slim, startup, commands),
     *(strip, licences, floor),
 )
-PASSES = (startup.BACKPORTS, *(each.PASS for each in _IN_ORDER))
+PASSES = (startup.BACKPORTS, *(each.PASS for each in _IN_ORDER), outside.OUTSIDE_DLLS)
 
 
 @dataclass(frozen=True)

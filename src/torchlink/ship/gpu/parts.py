@@ -34,23 +34,25 @@ def parse(words: Iterable[str]) -> tuple[str, ...]:
 
 def is_nvidia(path: str) -> bool:
     """Whether it names one of NVIDIA's libraries, and not a Python module of a similar name."""
-    if ".so" not in path:
+    if ".so" not in path and not path.endswith(".dll"):
         return False
     name = file_name(path)
     named = names.is_nvidia(name) or names.stem(name).startswith(_OTHER_NVIDIA)
     is_module = ".cpython-" in name or ".abi3." in name
-    return named and name.startswith(("lib", "nvshmem_")) and ".so" in name and not is_module
+    is_for_linux = name.startswith(("lib", "nvshmem_")) and ".so" in name and not is_module
+    return named and (is_for_linux or name.endswith(".dll"))
 
 
 def is_unused_by_torch(path: str) -> bool:
     """Whether it comes in a package that torch requires, although torch never calls it."""
-    spare = names.stem(path).startswith(_UNUSED_BY_TORCH) or ".alt.so" in file_name(path)
+    spare = names.stem(path).startswith(_UNUSED_BY_TORCH) or ".alt." in file_name(path)
     return is_nvidia(path) and spare
 
 
 def is_called(library: Binary, others: Iterable[Binary]) -> bool:
     """Whether one of the others links it and takes a symbol from it."""
-    users = (other for other in others if any(n.name == library.soname for n in other.needed))
+    name = (library.soname or file_name(library.path)).lower()
+    users = (other for other in others if any(n.name.lower() == name for n in other.needed))
     return any(library.lookup(i.name) for user in users for i in user.imports() if not i.weak)
 
 
@@ -59,7 +61,7 @@ def removed_by(path: str, without: Collection[str]) -> list[str]:
     if not is_nvidia(path):
         return []
     stem = names.stem(path)
-    if stem == "nvjitlink" and _USE_JIT_LINK.issubset(without):
+    if stem.startswith("nvjitlink") and _USE_JIT_LINK.issubset(without):
         return [part for part in without if part in _USE_JIT_LINK]
     return [part for part in without if stem.startswith(PARTS[part])]
 

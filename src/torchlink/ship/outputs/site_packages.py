@@ -12,6 +12,7 @@ from torchlink.base.errors import TorchlinkError
 from torchlink.base.manifests import sha256_of
 from torchlink.base.paths import is_within
 from torchlink.diagnose.check import run as check
+from torchlink.packages.python import Python
 from torchlink.packages.requirements import canonical
 from torchlink.ship import manifest
 from torchlink.ship.collect.environment.contents import records
@@ -29,6 +30,8 @@ _SHORT_RUN, _LONGEST_TIMED = 3, 60
 """In seconds."""
 _TIME_OF_NEW_FILES = 946_684_800
 """The start of 2000: zip files, and so Lambda, cannot hold the times before 1980."""
+_OF_WINDOWS = ("SYSTEMROOT", "WINDIR")
+"""The variables by which the system's DLLs are found."""
 
 
 class SitePackages(Output[Packages]):
@@ -70,12 +73,17 @@ class SitePackages(Output[Packages]):
     def check(self, folder: str) -> None:
         """`check`. Runs can show that the application does without a part that was broken."""
         plan, source = self.plan, self.plan.source
-        self._bare = self._bare_environment()
+        self._bare = os.path.join(plan.scratch, "bare")
+        python = source.python or Python("", None, (), (), "")
+        source.rules.make_bare(self._bare, python, plan.environment, to_run=bool(plan.runs))
         libraries = os.pathsep.join(self._elsewhere(plan.environment.paths("LD_LIBRARY_PATH")))
         self._variables = {"VIRTUAL_ENV": self._bare, "LD_LIBRARY_PATH": libraries}
-        if not (errors := _errors(Environment({**self._variables, "PYTHONPATH": folder}))):
+        variables = {name: plan.environment.get(name) for name in _OF_WINDOWS} | self._variables
+        bare = Environment({**variables, "PYTHONPATH": folder}, plan.environment.platform)
+        if not (errors := _errors(bare)):
             return
-        prefix, sites = source.python.prefix if source.python else "", os.pathsep.join(source.sites)
+        prefix = python.prefix if python.sites else self._bare
+        sites = os.pathsep.join(source.sites)
         before = _errors(plan.environment.with_variables(VIRTUAL_ENV=prefix, PYTHONPATH=sites))
         for key, message in errors.items():
             if key not in before:
@@ -88,18 +96,6 @@ class SitePackages(Output[Packages]):
                     "application does without it"
                 )
             plan.notes.append(f"as in the environment: {before[key]} [{key[0]}]")
-
-    def _bare_environment(self) -> str:
-        """The same Python, in a virtual environment that has no packages."""
-        prefix, python = os.path.join(self.plan.scratch, "bare"), self.plan.source.python
-        os.makedirs(os.path.join(prefix, "bin"))
-        real = os.path.realpath(python.executable) if python and python.executable else ""
-        with open(os.path.join(prefix, "pyvenv.cfg"), "w", encoding="utf-8") as file:
-            file.write(f"home = {os.path.dirname(real)}\nversion = {self._python_version}\n")
-            file.write("include-system-site-packages = false\n")
-        for name in ("python", "python3", f"python{self._python_version}") if real else ():
-            os.symlink(real, os.path.join(prefix, "bin", name))
-        return prefix
 
     @property
     def _python_version(self) -> str:
@@ -114,7 +110,8 @@ class SitePackages(Output[Packages]):
     def setting(self, folder: str, original: Setting) -> Setting:
         """The bare environment, with the copy on its path."""
         paths = [*self._elsewhere(self.plan.own_paths()), folder]
-        setting = self.plan.setting(os.path.join(self._bare, "bin", "python"), paths, (folder,))
+        interpreter = self.plan.source.rules.interpreter_in(self._bare)
+        setting = self.plan.setting(interpreter, paths, (folder,))
         python, *others = self._elsewhere(setting.environment.paths("PATH"))
         programs = os.pathsep.join([python, os.path.join(folder, "bin"), *others])
         environment = setting.environment.with_variables(**self._variables, PATH=programs)

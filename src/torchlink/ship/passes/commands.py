@@ -13,6 +13,7 @@ from torchlink.ship.pipeline import Pass
 from torchlink.ship.plan import Entry, Reason
 
 _COMMAND = Reason("a command, which now takes the Python on PATH")
+_TIED = Reason("a launcher that names the environment's Python; a .cmd file takes its place")
 _LAUNCHER = '''{shebang}
 """Written by torchlink: a command of the packages in the folder above."""
 
@@ -53,6 +54,9 @@ def _apply(plan: Contents) -> None:
             plan.entries[f"bin/{name}"].is_command = True
             if plan.source.torch.platform == "windows":
                 plan.put_text(f"bin/{name}.cmd", like, _COMMAND, _FOR_WINDOWS)
+                for suffix in (".exe", "-script.py"):
+                    if launcher := plan.entries.get(f"bin/{name}{suffix}"):
+                        launcher.remove(_TIED)
 
 
 def _correct_shebang(file: Entry, shebang: bytes) -> None:

@@ -1,5 +1,7 @@
 """The packages that only compile GPU code, and what NVIDIA's hold besides their libraries."""
 
+import re
+
 from torchlink.ship.collect.environment.contents import Contents
 from torchlink.ship.gpu import parts
 from torchlink.ship.keep import COMPILE
@@ -7,9 +9,10 @@ from torchlink.ship.passes.gpu import is_chosen, is_cpu_only
 from torchlink.ship.pipeline import Pass
 from torchlink.ship.plan import Reason
 
-TRITON = ("triton", "pytorch-triton")
+TRITON = ("triton", "pytorch-triton", "triton-windows")
 _BINDINGS = ("cuda-bindings", "cuda-pathfinder")
-_FOR_COMPILERS = (".h", ".hpp", ".cuh", ".a", ".bc")
+_FOR_COMPILERS = (".h", ".hpp", ".cuh", ".a", ".lib", ".bc")
+_LIBRARY = re.compile(r"\.so|\.dll$")
 
 
 def _apply(plan: Contents) -> None:
@@ -33,7 +36,7 @@ def _apply(plan: Contents) -> None:
             compiles = keep.compile if file.path.endswith(".a") else keep.just_in_time
             if cpu_only or not (compiles or plan.required_by(file.owner)):
                 file.remove(Reason("NVIDIA's headers and archives", file.owner))
-        elif cpu_only and ".so" in file.name and not parts.is_nvidia(file.path):
+        elif cpu_only and _LIBRARY.search(file.name) and not parts.is_nvidia(file.path):
             file.remove(Reason("--device cpu", file.owner))
 
 

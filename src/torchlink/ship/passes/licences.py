@@ -37,7 +37,7 @@ def _apply(plan: Plan) -> None:
 
 def _binaries(plan: Plan) -> Iterator[Shipped]:
     for entry in plan.kept():
-        is_binary = entry.source in plan.licensed or (plan.is_python and entry.elf())
+        is_binary = entry.source in plan.licensed or (plan.is_python and entry.binary())
         if not is_binary or entry.link or entry.as_is:
             continue
         if not entry.write:

@@ -5,14 +5,17 @@ conda keeps libtorch, MKL and the like in the environment's `lib`. They are copi
 """
 
 import os
-import re
+import posixpath
 from collections import defaultdict
 
+from torchlink.base.errors import FileError
 from torchlink.base.paths import is_within
 from torchlink.edit.changes import Changes
 from torchlink.formats.elf.reader import Elf
-from torchlink.libtorch import names
 from torchlink.libtorch.installs.licences import Owners
+from torchlink.libtorch.installs.runtime.beside import companions
+from torchlink.libtorch.installs.runtime.linux import opened_by_name
+from torchlink.loader import windows_system
 from torchlink.loader.glibc import GlibcProcess
 from torchlink.packages.python import names_in
 from torchlink.ship import private, system
@@ -21,21 +24,14 @@ from torchlink.ship.collect.environment.withheld import unreadable
 from torchlink.ship.pipeline import Pass
 from torchlink.ship.plan import Entry
 
-_OPENED_BY_NAME = {
-    "mkl_core": r"libmkl_(?!blacs|cdft|scalapack|sycl)\w+\.so\.\d+|libiomp5\.so",
-    "mkl_rt": r"libmkl_core\.so\.\d+",
-    "cudnn": r"libcudnn_\w+\.so\.\d+",
-    "nvrtc": r"libnvrtc-builtins\.so\.\d+\.\d+",
-    "torch_cuda": r"libtorch_cuda_linalg\.so|libcaffe2_nvrtc\.so",
-    "nvshmem_host": r"nvshmem_\w+\.so\.\d+",
-}
-"""The neighbours that a library opens as it runs."""
-
 
 def _apply(plan: Contents) -> None:
     """Add the libraries that run paths find outside the copied folders, and plan new run paths."""
+    torch = plan.source.torch
+    if torch.platform != "linux":
+        return
     waiting = list(plan.kept())
-    brought, loader = [], GlibcProcess(plan.environment, "x86_64")
+    brought, loader = [], GlibcProcess(plan.environment, torch.machine or "")
     loader.start(None)
     for file in waiting:
         if elf := file.elf():
@@ -65,7 +61,7 @@ def _follow(file: Entry, elf: Elf, plan: Contents, loader: GlibcProcess) -> list
             place = plan.library_folder
             added += [entry for name in found for entry in _add(folder, name, plan)]
         in_copy = stated.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", here or ".")
-        if os.path.normpath(in_copy) != (place or "."):
+        if posixpath.normpath(in_copy) != (place or "."):
             new[stated] = _way(here, place)
     run_paths = [path for stated in elf.run_paths if (path := new[stated]) is not None]
     if run_paths != list(elf.run_paths):
@@ -120,7 +116,7 @@ def _place_of_data(folder: str, libraries: list[str], plan: Contents) -> str | N
 
 def _way(here: str, place: str) -> str:
     """The run path from one folder of the copy to another."""
-    return f"$ORIGIN/{os.path.relpath(f'/{place}', f'/{here}')}".removesuffix("/.")
+    return f"$ORIGIN/{posixpath.relpath(f'/{place}', f'/{here}')}".removesuffix("/.")
 
 
 def _is_the_machines(name: str) -> bool:
@@ -138,12 +134,36 @@ def _add(folder: str, name: str, plan: Contents) -> list[Entry]:
         return []
     if private.is_private(file.status) and not private.is_private(os.stat(folder)):
         raise unreadable(file.source, "a library of the copy links it")
-    opened = _OPENED_BY_NAME.get(names.stem(name))
-    others = [n for n in names_in(folder) if re.fullmatch(opened, n)] if opened else []
+    library = file.binary()
+    opened = [*opened_by_name(library), *companions(library)] if library else []
+    others = [other for other in opened if os.path.isfile(os.path.join(folder, other))]
     others += [file.link] if file.link else []
     missing = (other for other in others if f"{plan.library_folder}/{other}" not in plan.entries)
     added = [new for other in missing for new in _add(folder, other, plan)]
     return added if known else [file, *added]
 
 
+def _refuse_outside_dlls(plan: Contents) -> None:
+    """Python and torch search the environment's `Library/bin`, so even a run could miss the lack.
+
+    A DLL has no run path that could lead to a copy of such a file.
+    """
+    if plan.source.torch.platform != "windows":
+        return
+    places = (os.path.join(prefix, "Library", "bin") for prefix in plan.source.own_prefixes())
+    outside = {name.lower() for place in places for name in names_in(place)}
+    files = [file for file in plan.kept() if not file.path.startswith("Library/")]
+    outside -= {file.name.lower() for file in files}
+    for file in files if outside else ():
+        for name in (n.name for n in binary.needed) if (binary := file.binary()) else ():
+            is_pythons = windows_system.is_redistributable(name) or system.is_python(name)
+            if name.lower() in outside and not (is_pythons or system.is_system(name, "windows")):
+                raise FileError(
+                    file.source,
+                    f"needs {name} from the environment's Library\\bin, where a copy cannot have "
+                    f"it; install {file.owner or 'it'} from a wheel that carries its own DLLs",
+                )
+
+
 PASS = Pass(_apply)
+OUTSIDE_DLLS = Pass(_refuse_outside_dlls)

@@ -8,6 +8,8 @@ from torchlink.base.errors import FileError, TorchlinkError
 from torchlink.base.paths import is_within
 from torchlink.ship.pipeline import Pass
 from torchlink.ship.plan import Entry, Plan, Reason
+from torchlink.ship.platforms.choose import RULES
+from torchlink.ship.platforms.linux import RELINKABLE
 from torchlink.slim.needs import UnsuitableLibraryError
 
 if TYPE_CHECKING:
@@ -37,16 +39,31 @@ def _is_demanded(plan: Plan) -> bool:
     return bool(options.blas or options.cpu or options.debug_symbols)
 
 
+def _obstacle(plan: Plan) -> str | None:
+    """Why an environment's libtorch stays whole. `bundle` refuses such a target at once."""
+    torch = plan.torch
+    if not plan.is_python or not torch or (torch.platform, torch.machine) == RELINKABLE:
+        return None
+    built_for = f"{torch.machine} {RULES[torch.platform].name}"
+    return f"`--slim` relinks libtorch only for x86-64 Linux, and this torch is for {built_for}"
+
+
 def _refuse(plan: Plan) -> None:
     debug, output = plan.options.debug_symbols, plan.options.output
     if debug and is_within(os.path.realpath(debug), os.path.realpath(output)):
         raise FileError(debug, "would be shipped with the output; name a folder outside it")
+    for name in ("blas", "cpu", "debug_symbols", "why"):
+        if getattr(plan.options, name) and (obstacle := _obstacle(plan)):
+            raise TorchlinkError(f"{obstacle}; drop `--{name.replace('_', '-')}`")
     if _is_demanded(plan) and (library := _library(plan)):
         _linker(plan, library)
 
 
 def _apply(plan: Plan) -> None:
     if not plan.options.slim:
+        return
+    if obstacle := _obstacle(plan):
+        plan.notes.append(f"{obstacle}: every operator stays, and only Python code is slimmed")
         return
     if not (library := _library(plan)):
         plan.notes.append(f"nothing was slimmed: the target does not load {LIBRARY}")

@@ -5,11 +5,13 @@ read.
 """
 
 import os
+import sys
 
 from torchlink.packages.python import Python, names_in
 from torchlink.ship.collect.environment.contents import Contents
 from torchlink.ship.pipeline import Pass
 from torchlink.ship.plan import Reason
+from torchlink.ship.platforms.rules import Rules
 
 _HIDDEN = Reason("the standard library has a module of this name, which the environment imports")
 _OWN = "_own_sitecustomize"
@@ -46,7 +48,8 @@ __import__(__name__)
 
 def _remove_backports(plan: Contents) -> None:
     """A module that is named like one of the standard library's would take its place."""
-    standard = _standard_modules(plan.source.python) if plan.source.python else set()
+    source = plan.source
+    standard = _standard_modules(source.python, source.rules) if source.python else set()
     packages = {name for name in standard if f"{name}/__init__.py" in plan.entries}
     for file in plan.kept():
         top, below, _ = file.path.partition("/")
@@ -70,23 +73,19 @@ def _add_modules(plan: Contents) -> None:
         plan.put_text("distutils.py", path_files[0], reason, _DISTUTILS)
 
 
-def _standard_modules(python: Python) -> set[str]:
+def _standard_modules(python: Python, rules: Rules) -> set[str]:
     """Those of the environment's Python, which may be another version than torchlink's."""
-    program = os.path.realpath(python.executable or python.base_prefix)
-    prefixes = {python.base_prefix, os.path.dirname(os.path.dirname(program))}
-    tag = "python" + ".".join(map(str, python.version))
-    places = (f"lib/{tag}", f"lib/{tag}t", f"lib64/{tag}")
-    folders = [os.path.join(prefix, place) for prefix in prefixes for place in places]
+    if not python.executable and python.version == sys.version_info[:2]:
+        return set(sys.stdlib_module_names)
     return {
         name if os.path.isfile(f"{folder}/{name}/__init__.py") else _module_in(name)
-        for library in folders
-        for folder in (library, f"{library}/lib-dynload")
+        for folder in rules.standard_folders(python)
         for name in names_in(folder)
     } - {""}
 
 
 def _module_in(file: str) -> str:
-    return file.partition(".")[0] if file.endswith((".py", ".pyc", ".so")) else ""
+    return file.partition(".")[0] if file.endswith((".py", ".pyc", ".so", ".pyd")) else ""
 
 
 BACKPORTS, PASS = Pass(_remove_backports), Pass(_add_modules)

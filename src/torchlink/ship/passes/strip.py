@@ -3,17 +3,14 @@
 import functools
 import re
 
-from torchlink.base.errors import FileError
-from torchlink.edit import strip_elf
 from torchlink.edit.changes import Changes
-from torchlink.formats.binary import Binary
-from torchlink.formats.elf.reader import Elf
 from torchlink.libtorch import names
 from torchlink.packages.distributions import Distribution
 from torchlink.ship.gpu import parts
 from torchlink.ship.keep import SYMBOLS
 from torchlink.ship.pipeline import Pass
 from torchlink.ship.plan import Entry, Plan, Reason
+from torchlink.ship.platforms.choose import RULES
 
 _STRIPPED = Reason("its symbol table is left out", SYMBOLS)
 _PROPRIETARY = re.compile(
@@ -32,7 +29,9 @@ def _apply(plan: Plan) -> None:
             entry.changes = Changes()
         elif entry.owner != own and is_closed(entry.owner):
             plan.leave_unchanged(entry)
-        elif not (plan.keep.symbols or plan.is_kept(entry)) and _can_strip(binary):
+        elif plan.keep.symbols or plan.is_kept(entry):
+            continue
+        elif RULES[binary.platform].can_strip(binary, entry.changes):
             entry.changes.strip, entry.reason = True, entry.reason or _STRIPPED
 
 
@@ -46,14 +45,6 @@ def _is_vendors(entry: Entry) -> bool:
         return True
     is_library = ".so" in entry.name or entry.name.endswith(".dylib")
     return is_library and names.stem(entry.path).startswith(("mkl_", "iomp5"))
-
-
-def _can_strip(binary: Binary) -> bool:
-    """A file whose section headers are damaged still loads, so it is copied as it is."""
-    try:
-        return strip_elf.can_strip(binary) if isinstance(binary, Elf) else True
-    except FileError:
-        return False
 
 
 PASS = Pass(_apply)

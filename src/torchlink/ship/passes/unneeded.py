@@ -12,7 +12,9 @@ TESTS = Reason("torch's tests and test programs", "torch")
 HEADERS = Reason("torch's headers and build files", COMPILE)
 COMPILED_PYTHON = Reason("bytecode", BYTECODE)
 
-_TEST_LIBRARY = re.compile(r"torch/lib/lib(\w+_test|backend_with_compiler|aoti_custom_ops)\.so")
+_TEST_LIBRARY = re.compile(
+    r"torch/lib/(lib)?(\w+_test|backend_with_compiler|aoti_custom_ops)\.(so|dylib|dll)"
+)
 _RUN_BY_TORCH = ("torch_shm_manager", "ptxas")
 _INSTALLERS = ("pip", "uv", "wheel")
 """Not setuptools: torch, Triton and many others import it, and its distutils, without saying so."""
@@ -31,8 +33,7 @@ def _apply(plan: Contents) -> None:
             # pdm installs a `.gitignore` of `*`, by which git and uploaders would skip the copy.
             file.remove(Reason("it belongs to version control"))
         elif file.path.startswith("torch/") and (reason := _in_torch(file)):
-            is_header = file.path.startswith("torch/include/")
-            compiles = plan.keep.just_in_time if is_header else plan.keep.compile
+            compiles = plan.keep.just_in_time if is_for_compiler(file, plan) else plan.keep.compile
             wanted = plan.is_kept(file) or (reason is HEADERS and compiles)
             if not wanted:
                 file.remove(reason)
@@ -44,9 +45,16 @@ def _apply(plan: Contents) -> None:
             file.remove(Reason("an installer"))
 
 
+def is_for_compiler(file: Entry, plan: Contents) -> bool:
+    """Whether it is a file of torch's that only `torch.compile` and just-in-time builds read."""
+    if file.path.startswith("torch/lib/") and file.path.endswith(".lib"):
+        return plan.source.rules.is_linked_just_in_time(file.name)
+    return file.path.startswith("torch/include/")
+
+
 def _in_torch(file: Entry) -> Reason | None:
     path = file.path
-    if path.startswith(("torch/include/", "torch/share/cmake/")) or path.endswith(".a"):
+    if path.startswith(("torch/include/", "torch/share/cmake/")) or path.endswith((".a", ".lib")):
         return HEADERS
     if path.startswith("torch/bin/"):
         return None if file.name in _RUN_BY_TORCH else TESTS

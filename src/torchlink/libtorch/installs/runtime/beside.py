@@ -18,6 +18,7 @@ _STEMS = {
     "torch_cuda": r"nvrtc",
     "torch_hip": r"caffe2_nvrtc",
     "nvrtc": r"nvrtc-builtins",
+    "nvshmem_host": r"nvshmem_(bootstrap_uid|transport_ibrc)",
     "onnxruntime": r"onnxruntime_providers_shared",
 }
 _SHARED = re.compile(r"\.(so(\.\d+){0,2}|dll|dylib)$")

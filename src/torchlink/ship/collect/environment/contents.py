@@ -15,6 +15,8 @@ from torchlink.ship.collect.environment.source import Source
 from torchlink.ship.collect.environment.withheld import Withholding, unreadable
 from torchlink.ship.plan import Entry, Job, Plan, Reason
 
+_INSTALLED = (".py", ".pth", ".so", ".pyd", ".egg-info")
+
 
 class Contents(Plan):
     """The files that `import` reaches: one in an earlier folder hides its namesakes."""
@@ -24,6 +26,7 @@ class Contents(Plan):
     def __init__(self, source: Source, job: Job) -> None:
         super().__init__(job, source.torch)
         self.source = source
+        self._built_for = source.torch.platform, source.torch.machine
         self.withholding = Withholding(job.options.keep, job.options.output)
         self.folders: dict[str, str] = {}
         """The place in the copy of each folder that was read, by its real path."""
@@ -55,7 +58,8 @@ class Contents(Plan):
     def add(self, place: str, path: str) -> None:
         """A file that the copy needs."""
         if status := _status(path):
-            self.entries.setdefault(place, Entry(place, path, status, _alias_of(path)))
+            entry = Entry(place, path, status, _alias_of(path), built_for=self._built_for)
+            self.entries.setdefault(place, entry)
 
     def add_installed(self, place: str, path: str, package: Distribution) -> None:
         """A file that an installer wrote. A mode that came from the umask makes nothing private."""
@@ -80,7 +84,7 @@ class Contents(Plan):
         if not is_installers:
             # Some installers leave no RECORD, and venv's own files are in none.
             by_installer = place.partition("/")[0] not in self._listed_folders and (
-                is_folder or "/" in place or place.endswith((".py", ".pth", ".so", ".egg-info"))
+                is_folder or "/" in place or place.endswith(_INSTALLED)
             )
             modes = bool(top) or not by_installer or _is_open(above[0])
             if not self.withholding.admits(place, path, top, modes):
@@ -154,9 +158,12 @@ class Contents(Plan):
 def records(package: Distribution) -> list[list[str]]:
     """The rows of a distribution's `RECORD`: path, hash and size."""
     try:
-        return [row for row in csv.reader(package.read("RECORD").splitlines()) if row]
+        rows = [row for row in csv.reader(package.read("RECORD").splitlines()) if row]
     except csv.Error:
         return []
+    if os.path.basename(os.path.dirname(package.site)) != "Lib":
+        return rows
+    return [[path.replace("\\", "/"), *rest] for path, *rest in rows]  # Windows allows either
 
 
 def _status(path: str) -> os.stat_result | None:
@@ -184,7 +191,7 @@ def _names(folder: str) -> list[str]:
 
 def _alias_of(path: str) -> str | None:
     """For a library's link to its neighbour, as from `libz.so.1` to `libz.so.1.3`: that name."""
-    if ".so" not in path or not os.path.islink(path):
+    if not (".so" in path or path.endswith(".dylib")) or not os.path.islink(path):
         return None
     folder, name = os.path.split(os.path.realpath(path))
     return name if folder == os.path.realpath(os.path.dirname(path)) else None

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from torchlink.base.errors import FileError, TorchlinkError
 from torchlink.base.text import named
 from torchlink.ship import manifest
-from torchlink.ship.collect.environment import trace, traced_needs, wheel_data
+from torchlink.ship.collect.environment import foreign, trace, traced_needs, wheel_data
 from torchlink.ship.collect.environment.contents import Contents
 from torchlink.ship.collect.environment.source import find, refuse_output_inside
 from torchlink.ship.keep import BYTECODE, COMPILE, read_keep
@@ -33,7 +33,11 @@ class Packages(Contents):
             built = f"{torch.label} is built for {torch.variant}"
             raise TorchlinkError(f"`--device {device}` needs a CUDA torch, and {built}")
         refuse_output_inside(source, options.output, [])
-        if options.slim:
+        if options.glibc and torch.platform != "linux":
+            raise TorchlinkError(
+                f"`--glibc` is for Linux, and this torch is for {source.rules.name}"
+            )
+        if options.slim and source.can_relink:
             traced_needs.refuse_untraceable(torch)
         job.progress("reading the environment", 0, 1)
         super().__init__(source, job)
@@ -51,6 +55,7 @@ class Packages(Contents):
         commands |= {file.name for file in self.kept() if file.path.startswith("bin/")}
         for run in self.runs:
             run.require_subject(commands)
+        self._emulator = foreign.emulator(source, self.runs, commands, self.environment)
         self._trace = os.path.join(self.scratch, "trace")
         self._used: trace.Trace | None = None
         self._real_folder = functools.cache(os.path.realpath)
@@ -72,7 +77,7 @@ class Packages(Contents):
     def used(self) -> trace.Trace:
         """What the runs used, and what importing the modules that `--keep` names does."""
         if self._used is None:
-            trace.import_modules(self.keep.modules, self._watched())
+            trace.import_modules(self.keep.modules, self._watched(), self._emulator)
             self._used = trace.read(self._trace)
         return self._used
 
@@ -95,9 +100,11 @@ class Packages(Contents):
 
     def setting(self, interpreter: str, paths: Iterable[str], sites: tuple[str, ...]) -> Setting:
         """For a run of this Python, with `paths` on `PYTHONPATH`."""
-        given = self.environment
+        given, beside = self.environment, os.path.dirname(interpreter)
+        # On Windows, only a virtual environment has its Python among its commands.
+        scripts = filter(os.path.isdir, [os.path.join(beside, self.source.rules.scripts)])
         environment = given.with_variables(
-            PATH=os.pathsep.join([os.path.dirname(interpreter), *given.paths("PATH")]),
+            PATH=os.pathsep.join([beside, *scripts, *given.paths("PATH")]),
             PYTHONPATH=os.pathsep.join(paths),
             PYTHONDONTWRITEBYTECODE="1",
             PYTHONHASHSEED=given.get("PYTHONHASHSEED") or "0",
@@ -116,7 +123,8 @@ class Packages(Contents):
         return self.setting(source.interpreter("`--run`"), paths, source.sites)
 
     def _watched(self) -> Setting:
-        return trace.watched(self._original(), self._trace, with_operators=self.options.slim)
+        with_operators = self.options.slim and self.source.can_relink
+        return trace.watched(self._original(), self._trace, with_operators)
 
 
 def _refuse_unfit(options: Options) -> None:

@@ -55,6 +55,8 @@ def _read_file(
     staying = []
     for line in lines:
         path = os.path.normpath(os.path.join(site, line.strip()))
+        if not os.path.exists(path):  # a file for Windows, such as pywin32's, read elsewhere
+            path = os.path.normpath(path.replace("\\", "/"))
         if line in code:
             staying.append(line)
         elif path in sites:
@@ -62,7 +64,7 @@ def _read_file(
         elif not os.path.exists(path):
             found.notes.append(f"{name} leads to {path}, which does not exist")
         elif is_within(path, site):
-            staying.append(os.path.relpath(path, site))
+            staying.append(os.path.relpath(path, site).replace(os.sep, "/"))
         elif os.path.isdir(path):
             _follow_folder(path, owner, found)
         else:
@@ -102,7 +104,7 @@ def _follow_hook(
     hook = f"{module[1] if module else ''}.py"
     places = editable.mapped_modules(text_of(os.path.join(site, hook)))
     is_hook = owner and owner.is_editable and os.path.isfile(os.path.join(site, hook))
-    names_folder = any(map(os.path.isdir, re.findall(r"""["'](/[^"']+)["']""", line)))
+    names_folder = any(map(os.path.isdir, re.findall(r"""["']((?:/|\w:)[^"']+)["']""", line)))
     if not places and not is_hook and not names_folder:
         return False
     if name.endswith("-nspkg.pth"):
@@ -119,7 +121,9 @@ def _follow_hook(
         known = len(found.entries)
         for entry in names_in(parent):
             suffix = entry.removeprefix(last)
-            if entry.partition(".")[0] == last and (not suffix or suffix.endswith((".py", ".so"))):
+            if entry.partition(".")[0] == last and (
+                not suffix or suffix.endswith((".py", ".so", ".pyd"))
+            ):
                 found.entries.append((place + suffix, Top(os.path.join(parent, entry))))
         if len(found.entries) == known:
             found.notes.append(f"{name} leads to {path}, which does not exist")

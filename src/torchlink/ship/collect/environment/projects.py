@@ -61,7 +61,7 @@ def is_root(folder: str) -> bool:
 def _module(folder: str, name: str) -> str:
     """The name by which it would be imported; empty if it cannot be."""
     path, module = os.path.join(folder, name), name.partition(".")[0]
-    importable = name.endswith((".py", ".so")) if os.path.isfile(path) else module == name
+    importable = name.endswith((".py", ".so", ".pyd")) if os.path.isfile(path) else module == name
     return module if importable and module.isidentifier() else ""
 
 

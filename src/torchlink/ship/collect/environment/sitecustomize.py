@@ -10,13 +10,15 @@ from collections.abc import Callable
 from typing import Any
 
 _FOLDER = os.path.dirname(__file__)
+_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+"""Windows does not append atomically, so each process has a file of its own."""
 _noted: set[tuple[str, str]] = set()
 
 
 def _note(kind: str, text: str) -> None:
     if (kind, text) not in _noted:
         _noted.add((kind, text))
-        log = os.open(f"{_FOLDER}/notes", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        log = os.open(f"{_FOLDER}/notes.{os.getpid()}", _APPEND, 0o600)
         os.write(log, os.fsencode(f"{kind} {text}\0"))
         os.close(log)
 

@@ -1,14 +1,19 @@
 """The environment to shrink: its interpreter, its folders of packages, and its torch."""
 
 import os
+import re
 from typing import NamedTuple
 
 from torchlink.base.environment import Environment
 from torchlink.base.errors import FileError, TorchlinkError
 from torchlink.base.paths import as_opened, is_within
+from torchlink.formats.folders import first_binary
 from torchlink.libtorch.installs import locate
 from torchlink.libtorch.installs.install import Install
-from torchlink.packages.python import Python, python_around, python_at, python_of
+from torchlink.packages.python import Python, names_in, python_around, python_at, python_of
+from torchlink.ship.platforms.choose import RULES
+from torchlink.ship.platforms.linux import RELINKABLE
+from torchlink.ship.platforms.rules import Rules
 
 
 class Source(NamedTuple):
@@ -18,6 +23,16 @@ class Source(NamedTuple):
     sites: tuple[str, ...]
     """The folders into which packages were installed, in the order that `import` searches them."""
     torch: Install
+
+    @property
+    def rules(self) -> Rules:
+        """Those of torch's platform."""
+        return RULES[self.torch.platform]
+
+    @property
+    def can_relink(self) -> bool:
+        """Whether `--slim` can relink a libtorch for this platform and CPU."""
+        return (self.torch.platform, self.torch.machine) == RELINKABLE
 
     def interpreter(self, purpose: str) -> str:
         """The path of its `python`, which `purpose` needs."""
@@ -40,9 +55,10 @@ def find(named: str | None, environment: Environment) -> Source:
     if named and not os.path.exists(named):
         raise FileError(named, "no such file or directory")
     if path and os.path.isfile(os.path.join(path, "torch", "version.py")):
-        python = python_around(path, environment) or locate.user_python(environment)
         root = os.path.join(path, "torch")
-        return _supported(Source(python, (path,), Install(root, os.path.join(root, "lib"))))
+        loose = Install(root, os.path.join(root, "lib"))
+        python = python_around(path, environment) or _python_for(loose, environment)
+        return _supported(Source(python, (path,), loose))
     if not path:
         python = locate.user_python(environment)
     elif os.path.isdir(path):
@@ -59,15 +75,24 @@ def find(named: str | None, environment: Environment) -> Source:
     return _supported(Source(python, sites, torch))
 
 
+def _python_for(torch: Install, environment: Environment) -> Python | None:
+    """For a folder of packages: the user's Python, or of another only the version."""
+    python = locate.user_python(environment)
+    tags = (re.match(r"_C\.cp(?:ython-)?3(\d+)", name) for name in names_in(torch.root))
+    version = next(((3, int(tag[1])) for tag in tags if tag), python.version if python else ())
+    program = first_binary([python.executable]) if python and python.executable else None
+    is_foreign = torch.platform != environment.platform or (
+        program and program.format == "ELF" and program.machine != torch.machine
+    )
+    if python and python.version == version and not is_foreign:
+        return python
+    return Python(torch.root, None, version, (), torch.root) if version else None
+
+
 def _supported(source: Source) -> Source:
     torch = source.torch
     if not torch.machine:
         raise FileError(torch.root, "torch's libraries are missing or damaged; install it again")
-    if (torch.platform, torch.machine) != ("linux", "x86_64"):
-        raise TorchlinkError(
-            f"`shrink` works for x86-64 Linux only, and this torch is for "
-            f"{torch.machine} {torch.platform}"
-        )
     return source
 
 

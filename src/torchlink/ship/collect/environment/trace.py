@@ -51,10 +51,10 @@ def watched(setting: Setting, folder: str, with_operators: bool = True) -> Setti
     return setting._replace(environment=environment)
 
 
-def import_modules(modules: Iterable[str], setting: Setting) -> None:
+def import_modules(modules: Iterable[str], setting: Setting, emulator: Iterable[str] = ()) -> None:
     """Trace the import of each, so that `--keep MODULE` brings back what that needs too."""
     for module in sorted(modules):
-        command.run([setting.subject, "-c", f"import {module}"], setting.environment)
+        command.run([*emulator, setting.subject, "-c", f"import {module}"], setting.environment)
 
 
 def read(folder: str) -> Trace:
@@ -63,7 +63,7 @@ def read(folder: str) -> Trace:
     for name in names_in(folder):
         if name.startswith("loader."):
             _read_bindings(os.path.join(folder, name), trace)
-        elif name == "notes":
+        elif name.startswith("notes."):
             kinds = {
                 "file": trace.files,
                 "module": trace.modules,

@@ -1,7 +1,7 @@
 """The files that a wheel installs outside `site-packages`, as in `share`, `etc`, `lib` and `bin`.
 
 They go where `pip install --target` puts them: `share/x` of the environment is `share/x` of the
-copy.
+copy. Windows' `Scripts` becomes `bin`.
 """
 
 import os
@@ -18,6 +18,7 @@ from torchlink.packages.python import SITE_NAMES
 from torchlink.ship.collect.environment.contents import Contents, records
 from torchlink.ship.keep import COMPILE
 from torchlink.ship.plan import Reason
+from torchlink.ship.platforms.rules import Rules
 
 _MANUAL = Reason("a manual page")
 _FOR_BUILDING = Reason("headers and static libraries", COMPILE)
@@ -25,9 +26,9 @@ _FOR_BUILDING = Reason("headers and static libraries", COMPILE)
 
 def add(plan: Contents) -> None:
     """Add them, and mark those that the copy cannot use."""
-    unwanted = r"\.a$" if plan.keep.just_in_time else r"\.a$|^include/"
+    unwanted = r"\.a$" if plan.keep.just_in_time else r"\.(a|lib)$|^(Library/)?[iI]nclude/"
     for name, package in plan.packages.items():
-        for listed, place, path in _outside(package):
+        for listed, place, path in _outside(package, plan.source.rules):
             if place in plan.entries or place.partition("/")[0] in plan.entries:
                 plan.notes.append(f"{path} is left out: the copy has another `{place}`")
                 continue
@@ -40,15 +41,16 @@ def add(plan: Contents) -> None:
                 file.remove(_FOR_BUILDING)
 
 
-def _outside(package: Distribution) -> Iterator[tuple[str, str, str]]:
+def _outside(package: Distribution, rules: Rules) -> Iterator[tuple[str, str, str]]:
     """Each such file's name in `RECORD`, its place and its path."""
     if os.path.basename(package.site) not in SITE_NAMES:
         return  # `pip install --target` has moved them into the folder
-    prefix = os.path.normpath(os.path.join(package.site, "../../.."))
+    prefix = rules.prefix_of(package.site)
     for listed in (row[0] for row in records(package) if row[0].startswith("../")):
         path = os.path.normpath(os.path.join(package.site, listed))
-        if is_within(path, prefix) and "__pycache__/" not in path and os.path.isfile(path):
-            yield listed, os.path.relpath(path, prefix), path
+        if is_within(path, prefix) and "__pycache__/" not in listed and os.path.isfile(path):
+            top, *below = os.path.relpath(path, prefix).split(os.sep)
+            yield listed, "/".join(["bin" if top == rules.scripts else top, *below]), path
 
 
 def commands(package: Distribution) -> dict[str, tuple[str, str]]:

@@ -15,7 +15,7 @@ from torchlink.ship.collect.environment.ignored import Ignored
 from torchlink.ship.collect.environment.projects import Top
 
 _NOT_INSTALLED = "is not part of what its project installs"
-_BUILT = re.compile(r".+\.so(\.\d+)*|_{0,2}version_{0,2}\.py|\w+_pb2(_grpc)?\.py")
+_BUILT = re.compile(r".+\.(so(\.\d+)*|pyd|dll|dylib)|_{0,2}version_{0,2}\.py|\w+_pb2(_grpc)?\.py")
 """What a build writes into a package. git ignores these, and an install has them."""
 _FINDS_ITS_DATA = re.compile(rb"__file__|__path__|resources|pkgutil")
 _FOR_TESTS = re.compile(r"(^|/)(tests?/|test_|conftest\.)")
