@@ -69,6 +69,7 @@ def made_up(tmp_path_factory, site):
     dll(contents / "python311.dll")
     dll(contents / "ffi-8.dll")
     dll(contents / "_ctypes.pyd", "ffi-8.dll", "python311.dll")
+    dll(contents / "select.pyd", "python311.dll")
     dll(contents / "numbers.libs/blas.dll")
     dll(contents / "numbers/core.pyd", "blas.dll")
     return app
@@ -153,6 +154,16 @@ def test_other_names_of_the_folder(made_up, tmp_path, contents):
     assert "`uv.dll`" in only(tmp_path)["message"]
 
 
+def test_a_program_without_its_folder(made_up, tmp_path):
+    assert "`_internal`" in only(shutil.copy(made_up / "app.exe", tmp_path))["message"]
+
+
+def test_a_launcher_that_names_a_folder_elsewhere_is_refused(tmp_path):
+    program = native.build(tmp_path / "app", "int main(void) { return 0; }")
+    add_archive(program, "libpython3.11.so.1.0", "../elsewhere")
+    assert "archive is damaged" in native.refusal("check", program)
+
+
 def test_a_one_file_build_is_said_to_be_unchecked(tmp_path):
     program = native.build(tmp_path / "app", "int main(void) { return 0; }")
     add_archive(program, "libpython3.11.so.1.0", packed=True)
@@ -202,7 +213,7 @@ def test_the_cures_work_as_pasted(tmp_path, site):
     (site / "torch/__init__.py").write_text(
         "import ctypes, glob, os\n"
         "lib = os.path.join(os.path.dirname(__file__), 'lib')\n"
-        "os.add_dll_directory(lib)\n"
+        "if os.path.isdir(lib): os.add_dll_directory(lib)\n"
         "dlls = {os.path.basename(p): ctypes.CDLL(p) for p in glob.glob(lib + '/*.dll')}\n"
         "def unused(): from . import _C, version\n"
     )
@@ -216,7 +227,8 @@ def test_the_cures_work_as_pasted(tmp_path, site):
     (tmp_path / "hook-torch.py").write_text("module_collection_mode = 'pyz+py'")
     hook = "--additional-hooks-dir=."
     app = frozen.freeze(tmp_path, script, site, hook)
-    frozen.run(app, ok=False)
+    builtins_not_opened = 7
+    assert frozen.run(app).returncode == builtins_not_opened
     findings = [only(app), only(app, "--torch", site / "torch")]
     for finding in findings:
         assert "opens `nvrtc-builtins64_128.dll`" in finding["message"]

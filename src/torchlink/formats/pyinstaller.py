@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchlink.base.errors import FileError
+from torchlink.base.text import file_name
 from torchlink.formats.files import map_file
 
 COOKIE = b"MEI\014\013\012\013\016"
@@ -17,6 +18,7 @@ _ENTRY = "!I13xc"
 _TAIL = 1 << 17
 """Room for what may follow the archive: a signature, or ELF's section headers."""
 _CONTENTS_OPTION = "pyi-contents-directory "
+_DAMAGED = "its PyInstaller archive is damaged"
 
 
 class Launcher(NamedTuple):
@@ -47,10 +49,13 @@ def read_launcher(path: str) -> Launcher | None:
     entries = list(_entries(path, data[start + offset : record]))
     options = (name for kind, name in entries if kind == b"o")
     stated = next((name for name in options if name.startswith(_CONTENTS_OPTION)), "")
+    contents = stated.removeprefix(_CONTENTS_OPTION)
+    if contents == os.pardir or file_name(contents) != contents:
+        raise FileError(path, _DAMAGED)
     folder = os.path.dirname(os.path.realpath(path) if os.path.islink(path) else path)
     return Launcher(
         path,
-        os.path.abspath(os.path.join(folder, stated.removeprefix(_CONTENTS_OPTION))),
+        os.path.abspath(os.path.join(folder, contents)),
         _text(library),
         any(kind == b"b" for kind, _ in entries),
         data.find(b"torch.serialization", start) >= 0,
@@ -62,7 +67,7 @@ def _entries(path: str, table: bytes) -> Iterator[tuple[bytes, str]]:
     while at + header <= len(table):
         size, kind = struct.unpack_from(_ENTRY, table, at)
         if size < header:
-            raise FileError(path, "its PyInstaller archive is damaged")
+            raise FileError(path, _DAMAGED)
         yield kind, _text(table[at + header : at + size])
         at += size
 

@@ -29,13 +29,17 @@ def ship(found: Diagnosis, contents: str, originals: Mapping[str, str]) -> list[
     asker = found.subject or ""
     for_torch = torch and (torch.ships(asker) or names.is_nvidia(asker))
     if torch and wanted[0].startswith("_C."):
-        return _collect(wanted, windows, torch.root)[:1]  # the file's real name has Python's tag
+        return [_collect(wanted, windows)]
     if torch and (for_torch or any(map(names.is_torch, wanted))):
-        return _collect(wanted, windows, torch.lib_dir)
+        return [_collect(wanted, windows), _copy(wanted, torch.lib_dir)]
     return [
-        f"copy {named(wanted)} from the environment that was frozen to {contents}",
+        _copy(wanted, contents),
         "name that environment with --torch, to get the option that makes PyInstaller do so",
     ]
+
+
+def _copy(wanted: Sequence[str], folder: str) -> str:
+    return f"copy {named(wanted)} from the environment that was frozen to {folder}"
 
 
 def _source_and_place(source: str) -> tuple[str, str]:
@@ -60,7 +64,7 @@ def _quoted(word: str) -> str:
     return "'" + word.replace("'", "''" if ";" in word else "'\\''") + "'"
 
 
-def _collect(wanted: Sequence[str], windows: bool, folder: str) -> list[Cure | str]:
+def _collect(wanted: Sequence[str], windows: bool) -> Cure:
     """On Windows, torch's wheel holds NVIDIA's DLLs too.
 
     On Linux, `--collect-binaries` would pass over a name with a version, such as `libcudnn.so.9`.
@@ -70,7 +74,4 @@ def _collect(wanted: Sequence[str], windows: bool, folder: str) -> list[Cure | s
     if not windows and any(map(names.is_nvidia, wanted)):
         option += " --collect-all nvidia"
     keep = f"{_AGAIN}; no later step or .spec file may remove {named(wanted)}"
-    return [
-        exact_edit(_COMMAND, add=option, detail=keep),
-        f"copy {named(wanted)} from the environment that was frozen to {folder}",
-    ]
+    return exact_edit(_COMMAND, add=option, detail=keep)

@@ -78,6 +78,19 @@ def from_libraries(context: Context, missing: Libraries) -> Text:
     return Text(f"{needs} {named(missing.names)}, which cannot be found", notes, cures)
 
 
+@CAUSE.diagnosis()
+def launcher_alone(context: Context, contents: str) -> Text:
+    """A frozen program was taken out of its folder."""
+    headline = f"{context.name(None)} runs from the folder `{file_name(contents)}`, which it lacks"
+    cures: list[Cure | str] = [
+        "ship the whole folder that PyInstaller made in `dist`",
+        exact_edit(
+            "the pyinstaller command", add="--onefile", detail=", to get a program that runs alone"
+        ),
+    ]
+    return Text(headline, [f"{contents} does not exist"], cures)
+
+
 @CAUSE.diagnosis(severity="warning")
 def runtime_not_shipped(context: Context, users: Mapping[str, str]) -> Text:
     """A frozen application lacks these parts of the Visual C++ runtime. Each has a file's path."""

@@ -49,6 +49,11 @@ def check_frozen(launcher: Launcher, request: Request, models: Sequence["Model"]
     """The launcher, Python, `import torch`, and then the other packages' extensions."""
     binary, torch = read_target(launcher.path, request), frozen_torch(launcher)
     environment, platform = request.environment, binary.platform
+    if not os.path.isdir(launcher.contents):
+        from torchlink.diagnose.causes.library_not_found import launcher_alone
+
+        alone = launcher_alone(Context(environment, platform, launcher.path), launcher.contents)
+        return Checked([alone], [Target(launcher.path)])
     folders = [launcher.contents] if platform == "linux" else []
     search = os.pathsep.join(filter(None, [*folders, request.library_path]))
     process = new_process(platform, binary.machine, environment, search)
@@ -74,7 +79,7 @@ def check_frozen(launcher: Launcher, request: Request, models: Sequence["Model"]
     scan = Scan(context._replace(target=None, load=None), with_releases=False)
     scan.skip(facts, found)
     others = _other_packages(scan, process, launcher.contents, files)
-    found += (diagnosis for checked in others for diagnosis in checked.diagnoses)
+    found = _each_library_once([*found, *(d for checked in others for d in checked.diagnoses)])
     targets = [describe(context, unchecked, False)]
     targets += (_less_assumptions(target) for checked in others for target in checked.targets)
     found += _runtime_left_out(context, targets)
@@ -129,6 +134,17 @@ def _other_packages(scan: Scan, process: Process, contents: str, files: list[str
             weighed = [found.warning_if(name in own) for found in checked.diagnoses]
             reports.append(checked._replace(diagnoses=weighed))
     return reports
+
+
+def _each_library_once(diagnoses: list[Diagnosis]) -> list[Diagnosis]:
+    """Many files may lack the same one. An error speaks for it, if there is one."""
+    kept, named = [], set[str]()
+    for found in sorted(diagnoses, key=lambda found: not found.is_error):
+        lacked = set(map(str.lower, found.concerns)) if found.code in _LACKS_A_LIBRARY else set()
+        if not lacked or not lacked <= named:
+            kept.append(found)
+        named |= lacked
+    return kept
 
 
 def _less_assumptions(target: Target) -> Target:

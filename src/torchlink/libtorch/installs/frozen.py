@@ -11,7 +11,9 @@ from torchlink.packages.python import Python, names_in
 def frozen_torch(launcher: Launcher) -> Install | None:
     """None if the application has no torch."""
     root = os.path.join(launcher.contents, "torch")
-    if not launcher.has_torch and not os.path.isdir(os.path.join(root, "lib")):
+    if not launcher.has_torch and not any(
+        name == "lib" or name.startswith("_C.") for name in names_in(root)
+    ):
         return None
     torch = Install(root, os.path.join(root, "lib"))
     torch.importable = True  # its Python files may be in the launcher alone
