@@ -23,14 +23,14 @@ def one_command(steps: Sequence[Step], platform: Platform) -> tuple[str, ...]:
         return tuple(steps[0].argv)
     if platform == "windows" and (line := _for_cmd(steps)):
         return ("cmd", "/c", line)
-    line = _typed(steps[-1], platform)
+    line = typed(steps[-1], platform)
     for step in reversed(steps[:-1]):
         if step.may_fail:
-            line = f"{_typed(step, platform)}; {line}"
+            line = f"{typed(step, platform)}; {line}"
         elif platform == "windows":  # the PowerShell that comes with Windows has no `&&`
-            line = f"{_typed(step, platform)}; if ($?) {{ {line} }}"
+            line = f"{typed(step, platform)}; if ($?) {{ {line} }}"
         else:
-            line = f"{_typed(step, platform)} && {line}"
+            line = f"{typed(step, platform)} && {line}"
     return in_shell(line, platform)
 
 
@@ -48,7 +48,8 @@ def _for_cmd(steps: Sequence[Step]) -> str | None:
     return re.sub("[<>]", r"^\g<0>", line.rstrip("& "))
 
 
-def _typed(step: Step, platform: Platform) -> str:
+def typed(step: Step, platform: Platform) -> str:
+    """One step, as it is typed into `sh` or PowerShell."""
     if platform == "windows":
         quoted = {name: value.replace("'", "''") for name, value in step.variables.items()}
         settings = [f"$env:{name}='{value}';" for name, value in quoted.items()]

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from torchlink.base.environment import Environment
-from torchlink.base.text import shell_join
+from torchlink.base.shell import Step, typed
 from torchlink.cli import options as shared
 from torchlink.cli import shipping, terminal
 
@@ -65,7 +65,8 @@ def run(options: argparse.Namespace, environment: Environment) -> int:
     if made.absent:
         terminal.say(f"left out, as no run used them: {', '.join(made.absent)}")
         terminal.say("  help: `--keep NAME` brings one back")
-    terminal.say(f"use: PYTHONPATH={shell_join([made.path])} python app.py")
+    start_app = Step(("python", "app.py"), {"PYTHONPATH": made.path})
+    terminal.say(f"use: {typed(start_app, environment.platform)}")
     if made.next_option:
         terminal.say(f"next: {made.next_option}")
     return 0
