@@ -7,6 +7,7 @@ Compiled code cannot be imported from an archive. Such a package goes with its m
 import re
 from collections import defaultdict
 
+from torchlink.base.text import file_name
 from torchlink.libtorch.operators.closure import fixed_point
 from torchlink.ship.collect.environment.packages import Packages
 from torchlink.ship.passes.gpu_packages import TRITON
@@ -58,11 +59,11 @@ def _linked(files: dict[str, list[Entry]], staying: set[str]) -> set[str]:
     holders = defaultdict(set)
     for name, own in files.items():
         for file in own:
-            holders[file.name].add(name)
+            holders[file.name.lower()].add(name)
 
     def linked_by(name: str) -> set[str]:
         binaries = filter(None, (file.binary() for file in files[name]))
-        found = (holders[lib.name.rpartition("/")[2]] for b in binaries for lib in b.needed)
+        found = (holders[file_name(lib.name).lower()] for b in binaries for lib in b.needed)
         return set().union(*(each for each in found if each.isdisjoint({name, *staying})))
 
     return fixed_point(staying, linked_by)
