@@ -22,8 +22,14 @@ int main() {
 """
 
 
-@pytest.mark.parametrize("linker", ["bfd", "lld"])
-def test_a_program_links_and_runs(tmp_path, linker):
+@pytest.mark.parametrize(
+    ("machine", "linker"), [("x86_64", "bfd"), ("x86_64", "lld"), ("aarch64", "bfd")]
+)
+def test_a_program_links_and_runs(tmp_path, machine, linker):
+    compiler, emulator = None, []
+    if machine == "aarch64":
+        compiler = native.tool("aarch64-linux-gnu-g++")
+        emulator = [native.tool("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu"]
     symbols = [
         Symbol("gone", "V1"),
         Symbol("count", "V2", Answer(100, stores=-3)),
@@ -34,8 +40,8 @@ def test_a_program_links_and_runs(tmp_path, linker):
         *(Symbol(f"unused{number}") for number in range(500)),
     ]
     library = tmp_path / "libgone.so.1"
-    library.write_bytes(stub_library(library.name, symbols, ["V1", "V2"], "gone"))
+    library.write_bytes(stub_library(library.name, symbols, ["V1", "V2"], "gone", machine))
     assert not native.run("readelf", "-aW", library, ok=True).stderr
     flags = [library, f"-fuse-ld={linker}", "-Wl,-rpath,$ORIGIN"]
-    program = native.build(tmp_path / "app", PROGRAM, *flags, language="c++")
-    assert native.run(program, ok=True).stdout == "100 -3 1 5 gone gone gone\n"
+    program = native.build(tmp_path / "app", PROGRAM, *flags, language="c++", compiler=compiler)
+    assert native.run(*emulator, program, ok=True).stdout == "100 -3 1 5 gone gone gone\n"

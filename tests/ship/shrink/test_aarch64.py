@@ -106,7 +106,9 @@ def test_what_needs_x86_is_refused(arm, out):
 def test_the_cuda_torch_of_pypi_for_the_cpu(tmp_path, out):
     site = with_arm_python(Site(tmp_path / "env", base=None))
     options = ["--no-cache", "--target", site.path, "--python-platform", "aarch64-manylinux_2_28"]
-    native.run(sys.executable, "-m", "uv", "pip", "install", *options, "torch==2.14.1", ok=True)
+    native.run(
+        sys.executable, "-m", "uv", "pip", "install", *options, "torch==2.14.1", "numpy", ok=True
+    )
     # cpuinfo crashes on this machine's description of its CPUs.
     (sysroot := tmp_path / "sysroot/proc").mkdir(parents=True)
     (sysroot.parent / "lib").symlink_to(f"{SYSROOT}/lib")
@@ -116,7 +118,7 @@ def test_the_cuda_torch_of_pypi_for_the_cpu(tmp_path, out):
     (tmp_path / "app.py").write_text(shrinking.SMALL_APP)
     run = f"{qemu(sysroot.parent)} {{}} {tmp_path}/app.py"
     try:
-        assert "1 run gave" in shrink(site, out, "--device", "cpu", "--run", run)
-        assert shrinking.size_of(out) < 550e6 < 5000e6 < shrinking.size_of(site.path)
+        assert "1 run gave" in shrink(site, out, "--device", "cpu", "--slim", "--run", run)
+        assert shrinking.size_of(out) < 500e6 < 5000e6 < shrinking.size_of(site.path)
     finally:
         shutil.rmtree(site.prefix)

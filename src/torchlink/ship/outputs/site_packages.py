@@ -90,10 +90,12 @@ class SitePackages(Output[Packages]):
                 raise TorchlinkError(f"the copy would not work: {message} [{key[0]}]")
         for key in errors:
             if not plan.runs:
+                elsewhere = source.torch.platform != plan.environment.platform
+                where = f" on {source.rules.name}" * elsewhere
                 raise TorchlinkError(
                     f"the environment itself does not work: {before[key]} [{key[0]}]; "
-                    "`torchlink check` has the cure, or show with `--run '{} app.py'` that the "
-                    "application does without it"
+                    f"`torchlink check` has the cure, or show with `--run '{{}} app.py'`{where} "
+                    "that the application does without it"
                 )
             plan.notes.append(f"as in the environment: {before[key]} [{key[0]}]")
 
