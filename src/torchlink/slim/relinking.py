@@ -167,7 +167,8 @@ def _objects(
         written = write_object(
             library, _with_newer_kernels(relocations, surveyed, kept), choice, path
         )
-    paths = [toolchain.compile_runtime(linker, folder, message, priority is not None), path]
+    is_program, is_python = priority is not None, needs.all_registrations
+    paths = [toolchain.compile_runtime(linker, folder, message, is_program, is_python), path]
     missing = reach.unregistered(surveyed, kept)
     paths += hooks.compile_hooks(
         linker.compiler, linker.environment, folder, written.imports, missing

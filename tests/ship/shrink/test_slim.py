@@ -1,12 +1,14 @@
 """`shrink --slim`: the trace and the relinked library, on a real torch."""
 
 import os
+import random
 import sys
 
 import pytest
 
-from tests.support import native, shrinking
+from tests.support import downloads, native, shrinking
 from tests.support.mkl import mklroot
+from tests.support.proof import judging
 from tests.support.shrinking import run_on, shrink, size_of
 from tests.support.sites import Site
 from torchlink.base.environment import Environment
@@ -104,6 +106,8 @@ def test_a_transformer_is_small_and_takes_other_inputs(tmp_path):
         said = run_on(out, "-c", code, ok=False).stderr
         assert f"{error}: torchlink: `{name}`" in said
         assert f"`--keep {name}`" in said
+    swallowed = "import torch\ntry: torch.zeros(2).erfinv()\nexcept Exception: pass"
+    assert "`aten::erfinv` was called" in run_on(out, "-c", swallowed).stderr
     run_on(out, "-c", "import torch._dynamo, sympy, inspect; inspect.getsource(sympy.Matrix)")
 
 
@@ -119,3 +123,29 @@ def test_training_scripting_and_loading(tmp_path):
     options = ["--slim", "--device", "cpu", "--run", f"{{}} {tmp_path}/app.py"]
     shrink(Site(tmp_path / "env"), tmp_path / "out", *options, env={"MKLROOT": mklroot()})
     assert "aten::convolution_backward" in shrinking.manifest(tmp_path / "out")["operators"]
+
+
+OP_DB_SHARE = 0.15
+
+
+@pytest.mark.big
+def test_op_db_gives_the_wheels_bits_or_names_a_cure(tmp_path):
+    """The run only imports the tests. Some stored samples are sparse, and must load."""
+    path = ":".join(map(str, map(downloads.unpacked, judging.OP_DB_NEEDS)))
+    run = "{} -c 'import torch.testing._internal.common_methods_invocations'"
+
+    def removed(name, keep):
+        out, options = tmp_path / name, [f"--keep={word}" for word in {"sparse", *keep}]
+        env = {"MKLROOT": mklroot(), "PYTHONPATH": path}
+        shrink(sys.prefix, out, "--slim", "--device", "cpu", "--run", run, *options, env=env)
+        report = judging.op_db_report(judging.torch(), out, tmp_path / f"{name}-got", OP_DB_SHARE)
+        print(report["counts"])
+        assert report["counts"]["identical"] > 20_000 * OP_DB_SHARE
+        cases = report["cases"]
+        assert {kind: cases[kind] for kind in cases.keys() - {"same error", "removed"}} == {}
+        return {case: said.split()[-1] for case, said in cases["removed"].items()}
+
+    printed = removed("first", ())
+    chosen = random.Random(0).sample(sorted(printed), 40)
+    left = removed("second", map(printed.get, chosen))
+    assert {case: (printed[case], left[case]) for case in chosen if case in left} == {}

@@ -7,6 +7,7 @@ same error          both refuse the sample in the same words
 within tolerance    as torch's own tests judge that operator
 rounding            past that tolerance, but about as near to a float64 result as the wheel is
 refused             it needs LAPACK or a Fourier transform, which `--blas onednn` lacks
+removed             it needs what `--slim` has removed, and torchlink's error says so
 wrong               anything else
 """
 
@@ -14,6 +15,7 @@ import collections
 import filecmp
 import json
 import os
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -67,6 +69,8 @@ def verdict(case, sample, limits, expected, got):
     """Its name, and the particulars of a bad one."""
     if isinstance(got, str) and "`--blas onednn` lacks" in got:
         return "refused", None
+    if isinstance(got, str) and (removed := re.search(r"torchlink: `(\S+)` was removed", got)):
+        return "removed", removed[1]
     if isinstance(expected, str) and got == expected:
         return "same error", got
     if isinstance(expected, str) or isinstance(got, str) or len(got) != len(expected):

@@ -12,6 +12,7 @@ from torchlink.formats.elf.tables import Flags
 from torchlink.formats.symbols import shorten
 from torchlink.libtorch.operators import closure
 from torchlink.slim.analysis import roots
+from torchlink.slim.analysis.blocks import block_of
 from torchlink.slim.analysis.graph import Graph, Reached
 from torchlink.slim.analysis.survey import Survey
 from torchlink.slim.data_types import type_switches
@@ -51,7 +52,7 @@ class Question(NamedTuple):
     roots: dict[int, str]
     symbols: set[str]
     barred: Sequence[int] = ()
-    """The switches that stay off, whatever leads to them."""
+    """The switches and start-up functions that stay out, whatever leads to them."""
 
     def including(self, nodes: Iterable[int], reason: str) -> "Question":
         """The same, with more roots."""
@@ -98,16 +99,33 @@ def _with_spares(library: Library, survey: Survey, question: Question, needs: Ne
     needed = graph.reach(question.roots).live
     costly = (graph.switches[name] for name in needs.costly_operators if name in graph.switches)
     barred = [switch for switch in costly if not needed[switch]]
-    question = question.including(pieces(needs.spare_symbols), "it is in everyday use")
-    live, optional = (
-        _without(graph, barred).reach(question.roots).live,
-        pieces(needs.optional_symbols),
-    )
+    spare = set(pieces(needs.spare_symbols))
+    for feature in FEATURES:
+        triggers = survey.triggers.get(feature.name, [])
+        if (
+            feature.keys
+            and triggers
+            and not needed[[graph.switches[feature.name], *triggers]].any()
+        ):
+            # Its entry points throw, so nothing can be dispatched to its keys.
+            spare.difference_update(triggers)
+            barred += _blocks_for(library, survey, feature.keys)
+    question = question.including(sorted(spare), "it is in everyday use")
+    live = _without(graph, barred).reach(question.roots).live
+    optional = pieces(needs.optional_symbols)
     usable = {
         p for p, struct in operators.entries if live[graph.switches[operators.of_struct[struct]]]
     }
     question = question.including(sorted(usable.intersection(optional)), "its operator stays")
     return question._replace(barred=barred)
+
+
+def _blocks_for(library: Library, survey: Survey, keys: str) -> Iterator[int]:
+    """The start-up functions that register the kernels of `aten` for these dispatch keys."""
+    for function in survey.optional.functions:
+        block = block_of(library.name(function))
+        if block and block.namespace == "aten" and re.fullmatch(keys, block.key or ""):
+            yield function
 
 
 def _without(graph: Graph, nodes: Sequence[int]) -> Graph:

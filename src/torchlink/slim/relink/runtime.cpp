@@ -1,5 +1,5 @@
 // The little that a relinked libtorch needs besides its own code. torchlink defines
-// MESSAGE, and for --cpu both LEVEL and HAS_LEVEL.
+// MESSAGE, for Python ANNOUNCE, and for --cpu both LEVEL and HAS_LEVEL.
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,6 +15,10 @@ namespace detail {
 
 // What a removed function does: it throws c10::Error.
 extern "C" void torchlink_removed(const char* name) {
+#ifdef ANNOUNCE
+  // Python code often catches any error and computes in another way. That must not be silent.
+  fprintf(stderr, "torchlink: `%s` was called, but `--slim` has removed it\n", name);
+#endif
   char message[8192];
   snprintf(message, sizeof message, MESSAGE, name);
   c10::detail::torchCheckFail("removed", "torchlink", 0, message);

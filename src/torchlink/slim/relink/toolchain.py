@@ -156,11 +156,17 @@ def libraries_for_program(linker: Linker, imports: Collection[str]) -> list[str]
     return [*words, *_SYSTEM]
 
 
-def compile_runtime(linker: Linker, folder: str, message: str, for_program: bool) -> str:
-    """Build `runtime.cpp` in `folder`. Returns the object's path."""
+def compile_runtime(
+    linker: Linker, folder: str, message: str, for_program: bool, announce: bool
+) -> str:
+    """Build `runtime.cpp` in `folder`. Returns the object's path.
+
+    With `announce`, a removed function writes a line to standard error before it throws.
+    """
     path = os.path.join(folder, "runtime.o")
     literal = "".join(f"\\{byte:03o}" for byte in message.encode())
     macros = [f'-DMESSAGE="{literal}"', *(["-DFOR_PROGRAM"] if for_program else [])]
+    macros += ["-DANNOUNCE"] if announce else []
     if linker.cpu:
         macros += [f'-DLEVEL="{linker.cpu}"', f"-DHAS_LEVEL={levels.condition(linker.cpu)}"]
     options = ["-O1", "-fPIC", "-fvisibility=hidden", *macros, "-c", _RUNTIME, "-o", path]

@@ -12,6 +12,8 @@ _NAMES = (
     "copy detach empty empty_strided expand fill index index_put is_nonzero is_pinned is_set_to "
     "isfinite item lift_fresh masked_select max min reshape resize resolve_conj resolve_neg "
     "scalar_tensor select set set_data slice squeeze stack to unbind unsqueeze view zero zeros "
+    # What a tensor on the `meta` device, and a check of arguments, need.
+    "empty_permuted _is_all_true _is_any_true "
     # Python's own operators, and a tensor's attributes.
     "__and__ __iand__ __ilshift__ __ior__ __irshift__ __ixor__ __lshift__ __or__ __rshift__ "
     "__xor__ abs add bitwise_and bitwise_not bitwise_or bitwise_xor div eq floor_divide fmod ge "
@@ -60,6 +62,9 @@ _NAMES = (
 
 OPERATORS = frozenset(f"aten::{name}{end}" for name in _NAMES.split() for end in ("", "_"))
 """With their in-place forms. Not all of these exist, nor in every release."""
+
+NAMESPACES = ("profiler",)
+"""A data loader and an optimiser mark their steps with its operators."""
 
 COSTLY = ("aten::_linalg_svd",)
 """What those reach only for rare arguments, as `linalg.norm` does for a matrix's 2-norm."""

@@ -85,7 +85,7 @@ def needs(plan: Contents, library: Entry, trace: Trace) -> Needs:
         users=[*users, User(frozenset(), frozenset(kept), ())],
         symbols=sorted(name for name in called if not _ASKS_FOR_NOTHING.search(name)),
         optional_symbols=sorted((imports | shared) - kept),
-        operators=sorted(operators),
+        operators=sorted({*operators, *everyday.NAMESPACES}),
         spare_symbols=sorted(spare),
         costly_operators=everyday.COSTLY,
         models=list(_models(trace)),
