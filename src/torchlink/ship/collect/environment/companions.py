@@ -20,18 +20,20 @@ class _Topic(NamedTuple):
 
     names: str
     """Searched for in mangled names, and in those of operators and features."""
-    also: str = ""
+    also: str = "$^"
     """What it needs besides, which alone does not ask for it."""
+    asked_by: str = "$^"
+    """What else asks for it, and is no part of it."""
 
 
 _SCRIPT = (
     r"^_ZNK?5torch3jit(?!10tensorexpr|5fuser|6mobile|7testing)"
     r"(?!\w*(?i:quant|prepack|sparse|static|mobile|backport))"
 )
-_AUTOGRAD = r"^_ZNK?(5torch8autograd(?!8profiler)|2at\w+9_backward)"
+_AUTOGRAD = r"^_ZNK?5torch8autograd(?!8profiler|8backwardE)"
+"""Python calls the engine itself. C++'s `backward` would keep the sparse kernels too."""
 _TOPICS = (
-    # Every operator has a backward pass.
-    _Topic(rf"^aten::|^(backward|forward-mode)$|{_AUTOGRAD}"),
+    _Topic(rf"^(backward|forward-mode)$|{_AUTOGRAD}", asked_by="^aten::"),
     _Topic(r"^aten::(_make_dual|_unpack_dual|_fw_primal)$|ForwardADLevel|^forward-mode$"),
     _Topic(rf"^(torchscript|trace|frozen-onednn)$|{_SCRIPT}"),
     _Topic(r"(?i:quant(?!ile)|qparams)|^aten::(q_\w+|qscheme|int_repr|\w*qtensor)$", _SCRIPT),
@@ -48,8 +50,6 @@ _TOPICS = (
     _Topic(r"^_ZNK?5torch(8inductor|12aot_inductor)|^aoti_"),
     _Topic(r"^aten::_foreach_"),
 )
-_ANY_OPERATOR = r"^aten::|"
-"""How the first topic starts. Every operator asks for it, but they are not all part of it."""
 
 _WRAPPERS = (
     "functional.py _tensor.py _lowrank.py _lobpcg.py _linalg_utils.py nn/functional.py nn/init.py "
@@ -67,9 +67,8 @@ def companions(keep: Iterable[str], known: Collection[str], torch_folder: str) -
     if operators := {name for name in found if name.startswith("aten::")}:
         found |= _wrapped_with(operators, torch_folder).intersection(known)
     for topic in _TOPICS:
-        if any(re.search(topic.names, name) for name in asked):
-            members = topic.names.removeprefix(_ANY_OPERATOR)
-            found.update(filter(re.compile(f"{members}|{topic.also or '$^'}").search, known))
+        if any(re.search(f"{topic.names}|{topic.asked_by}", name) for name in asked):
+            found.update(filter(re.compile(f"{topic.names}|{topic.also}").search, known))
     return found
 
 

@@ -12,8 +12,8 @@ _NAMES = (
     "copy detach empty empty_strided expand fill index index_put is_nonzero is_pinned is_set_to "
     "isfinite item lift_fresh masked_select max min reshape resize resolve_conj resolve_neg "
     "scalar_tensor select set set_data slice squeeze stack to unbind unsqueeze view zero zeros "
-    # What a tensor on the `meta` device, and a check of arguments, need.
-    "empty_permuted _is_all_true _is_any_true "
+    # What the `meta` device, checks of arguments and packed sequences need.
+    "empty_permuted _is_all_true _is_any_true _pack_padded_sequence _pad_packed_sequence "
     # Python's own operators, and a tensor's attributes.
     "__and__ __iand__ __ilshift__ __ior__ __irshift__ __ixor__ __lshift__ __or__ __rshift__ "
     "__xor__ abs add bitwise_and bitwise_not bitwise_or bitwise_xor div eq floor_divide fmod ge "
