@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import sys
 
 import pytest
@@ -13,6 +14,7 @@ from tests.support.shrinking import run_on, shrink, size_of
 from tests.support.sites import Site
 from torchlink.base.environment import Environment
 from torchlink.ship.collect.environment import trace
+from torchlink.ship.collect.environment.companions import companions
 from torchlink.ship.runs import Run, Setting
 
 
@@ -86,6 +88,7 @@ REMOVED = {
 
 
 def slim_transformer(folder, *options):
+    folder.mkdir(exist_ok=True)
     site, out, app = Site(folder / "env"), folder / "out", folder / "app.py"
     app.write_text(TRANSFORMER)
     options = ["--slim", "--device", "cpu", "--run", f"{{}} {app} 2 7 float32", *options]
@@ -112,9 +115,43 @@ def test_a_transformer_is_small_and_takes_other_inputs(tmp_path):
 
 
 @pytest.mark.big
-def test_keep_brings_back_an_operator(tmp_path):
-    _, out, _ = slim_transformer(tmp_path, *(f"--keep={name}" for name in REMOVED))
-    run_on(out, "-c", "\n".join(code for _, code in REMOVED.values()))
+@pytest.mark.parametrize(
+    "call",
+    [
+        "torch.pca_lowrank(x.requires_grad_(), 2)[1].sum().backward(), x.grad",
+        "torch.jit.trace(torch.nn.Linear(4, 2), x)(x)",
+        "torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(4, 2)))(x)",
+    ],
+)
+def test_a_printed_keep_cures_in_one_round(tmp_path, call):
+    code = f"import torch; torch.manual_seed(0); x = torch.rand(4, 4); print({call})"
+    site, out, _ = slim_transformer(tmp_path / "first")
+    name = re.search(r"`--keep (\S+)`", run_on(out, "-c", code, ok=False).stderr)[1]
+    _, out, _ = slim_transformer(tmp_path / "second", f"--keep={name}")
+    assert run_on(out, "-c", code).stdout == native.run(site.python, "-c", code, ok=True).stdout
+
+
+@pytest.mark.big
+def test_everyday_operators_need_no_mkl(tmp_path):
+    site, out = Site(tmp_path / "env"), tmp_path / "out"
+    options = ["--slim", "--device", "cpu", "--blas", "onednn", "--run", "{} -c 'import torch'"]
+    assert "LAPACK" not in shrink(site, out, *options)
+    run_on(out, "-c", EVERYDAY)
+
+
+def test_a_kept_name_brings_what_python_calls_with_it(tmp_path):
+    (tmp_path / "functional.py").write_text("""
+def helper(x): return x.triu()
+def wrapper(x): return helper(torch.linalg.qr(x)).erfinv()
+def other(x): return x.sinh()
+""")
+    operators = {f"aten::{name}" for name in ("linalg_qr", "triu", "erfinv", "sinh")}
+    engine, fuser = "_ZN5torch8autograd6Engine7executeEv", "_ZN5torch3jit5fuser3runEv"
+    script = {"_ZN5torch3jit6ModuleC1Ev", "_ZN5torch3jit5Graph4lintEv"}
+    known = {*operators, engine, fuser, *script}
+    assert companions(["linalg_qr"], known, str(tmp_path)) == operators - {"aten::sinh"} | {engine}
+    assert companions([min(script)], known, str(tmp_path)) == script
+    assert companions([], known, str(tmp_path)) == set()
 
 
 @pytest.mark.big

@@ -32,8 +32,9 @@ _SCRIPT = (
 )
 _AUTOGRAD = r"^_ZNK?5torch8autograd(?!8profiler|8backwardE)"
 """Python calls the engine itself. C++'s `backward` would keep the sparse kernels too."""
+_OPTIMISERS = r"^aten::_foreach_(add\w*|sub|mul|div|lerp|sqrt|neg|norm|maximum|zero|copy)_?$"
 _TOPICS = (
-    _Topic(rf"^(backward|forward-mode)$|{_AUTOGRAD}", asked_by="^aten::"),
+    _Topic(rf"^(backward|forward-mode)$|{_AUTOGRAD}", _OPTIMISERS, asked_by="^aten::"),
     _Topic(r"^aten::(_make_dual|_unpack_dual|_fw_primal)$|ForwardADLevel|^forward-mode$"),
     _Topic(rf"^(torchscript|trace|frozen-onednn)$|{_SCRIPT}"),
     _Topic(r"(?i:quant(?!ile)|qparams)|^aten::(q_\w+|qscheme|int_repr|\w*qtensor)$", _SCRIPT),
