@@ -23,6 +23,7 @@ from torchlink.edit import prune_fatbins_pe
 from torchlink.formats.cuda.fatbin import containers
 from torchlink.formats.files import read_binary
 from torchlink.ship.gpu import architectures
+from torchlink.ship.platforms.choose import RULES
 
 INIT = """
 import ctypes, glob, os
@@ -164,6 +165,18 @@ def test_gpu_and_without(cuda, out):
     assert "torch_cuda.pdb" in llvm.output("llvm-readobj", "--coff-debug-directory", after)
 
 
+def test_bundle_has_the_same_options(cuda, tmp_path, out):
+    lib = cuda.path / "torch/lib"
+    inputs = [windows.import_library(tmp_path / "cuda.lib", "torch_cuda.dll", "fft")]
+    source = "int fft(void); int main(int number, char** words) { return !fft(); }"
+    app = windows.build(tmp_path / "app.exe", source, *inputs)
+    options = ["--torch", lib.parent, "--gpu", "sm_80", "--without", "fft"]
+    native.torchlink("bundle", app, "-o", out, *options, ok=True)
+    assert "by `--without fft`" in wine.run(next(out.rglob("app.exe")), ok=True).stderr
+    pruned = read_binary(str(next(out.rglob("torch_cuda.dll"))))
+    assert {str(e.code) for each in containers(pruned) for e in each.entries} == {"sm_80"}
+
+
 def test_what_a_copy_could_not_do_is_refused(cuda, tmp_path, out):
     prefix = shutil.copytree(cuda.prefix, tmp_path / "env")
     lib = prefix / "Lib/site-packages/torch/lib"
@@ -217,6 +230,14 @@ def test_torchlink_on_windows_runs_commands_and_slims(cuda, host, tmp_path, out)
     said = wine.run("cmd", "/c", "bin\\hello", "me", search=[windows.python()], cwd=out, ok=True)
     assert said.stdout == f"hello me {wine.path(out)}\\web\\__init__.py\n"
     assert "serve.exe" not in native.run("ps", "-eo", "args", ok=True).stdout
+
+
+@pytest.mark.big
+def test_torchlink_on_windows_shrinks_for_linux(host, tmp_path, out):
+    site = shrinking.made_up_environment(tmp_path / "env", cuda=True)
+    host.torchlink("shrink", wine.path(site.path), "-o", wine.path(out), "--device=cpu", ok=True)
+    code = "import torch; print(torch.cpu.answer(), torch.cuda.gpus())"
+    assert shrinking.run_on(out, "-c", code).stdout == "42 0\n"
 
 
 def packages(name, *requirements):
@@ -276,18 +297,23 @@ def test_pyinstaller_freezes_a_copy_with_nvidias_real_dlls(tmp_path, out):
 
 
 @pytest.mark.big
-def test_a_dll_that_nvcc_built_is_pruned_and_still_loads(tmp_path):
+@pytest.mark.parametrize("gpus", [[86], []])
+def test_a_dll_that_nvcc_built_is_pruned_and_still_loads(tmp_path, gpus):
     path = windows.site("bitsandbytes==0.48.2") / "bitsandbytes/libbitsandbytes_cuda128.dll"
     original, copy = read_binary(str(path)), tmp_path / "pruned.dll"
     with copy.open("wb") as file:
-        prune_fatbins_pe.write(original, file, lambda entries: architectures.choose([86], entries))
+        prune_fatbins_pe.write(original, file, lambda entries: architectures.choose(gpus, entries))
     pruned = read_binary(str(copy))
     for before, after in zip(containers(original), containers(pruned), strict=True):
         kept = {pruned.data[e.start : e.end] for e in after.entries}
-        chosen = architectures.choose([86], before.entries)
+        chosen = architectures.choose(gpus, before.entries)
         assert kept >= {original.data[e.start : e.end] for e in chosen}
     assert len(pruned.data) < len(original.data) / 2
     nvidia_windows.link_into(tmp_path, nvidia_windows.runtime(), nvidia_windows.cublas())
+    if not gpus:
+        stub = RULES["windows"].stub_library(read_binary(f"{tmp_path}/cudart64_12.dll"), "gone")
+        (tmp_path / "cudart64_12.dll").unlink()
+        (tmp_path / "cudart64_12.dll").write_bytes(stub)
     needed = (each.name for each in original.imports() if each.library == "cusparse64_12.dll")
     source = "".join(f"__declspec(dllexport) void {name}(void) {{}}" for name in needed)
     windows.build(tmp_path / "cusparse64_12.dll", source)
