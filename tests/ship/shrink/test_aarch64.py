@@ -98,6 +98,7 @@ def test_what_needs_x86_is_refused(arm, out):
 
     slim = ["--slim", "--run", f"{qemu()} {{}} -c pass"]
     assert refusal(*slim, "--blas", "onednn").endswith("is for aarch64 Linux; drop `--blas`\n")
+    assert "found no run that imports" in refusal(*slim)
     if not os.path.exists("/proc/sys/fs/binfmt_misc/qemu-aarch64"):
         assert "`--run 'qemu-aarch64 -L SYSROOT {} app.py'`" in refusal("--run", "{} -c pass")
 

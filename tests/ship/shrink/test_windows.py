@@ -210,6 +210,8 @@ def new_venv(prefix):
 
 def test_torchlink_on_windows_runs_commands_and_slims(cuda, host, tmp_path, out):
     shutil.copytree(cuda.path, new_venv(tmp_path / "the env"), dirs_exist_ok=True)
+    (linked := tmp_path / "the env/Lib/site-packages/web/__init__.py").unlink()
+    linked.symlink_to(cuda.path / "web/__init__.py")
     # pip's own launcher, in front of its script.
     script = "from pip._vendor.distlib.scripts import ScriptMaker as M; import sys"
     script += "; m = M(None, sys.argv[1]); m.executable = sys.argv[2]; m.variants = {''}"
@@ -226,6 +228,7 @@ def test_torchlink_on_windows_runs_commands_and_slims(cuda, host, tmp_path, out)
     assert "2 runs gave the original's result" in printed.stdout
     assert "x86_64 Windows: every operator stays" in printed.stdout
     assert not (out / "cold/part.py").exists()
+    assert list(out.glob("web/__pycache__/*.pyc"))
     assert run_on(out, "-c", "import cold.part").stdout == "from the archive\n"
     said = wine.run("cmd", "/c", "bin\\hello", "me", search=[windows.python()], cwd=out, ok=True)
     assert said.stdout == f"hello me {wine.path(out)}\\web\\__init__.py\n"
@@ -264,9 +267,10 @@ def real_environment(prefix):
 def test_the_real_torch_slimmed_on_windows(host, tmp_path, out):
     real_environment(tmp_path / "env")
     options = ["-o", out.name, "--slim", "--run", "{} app.py"]
-    printed = host.torchlink("shrink", "env", *options, cwd=tmp_path, ok=True).stdout
-    print(printed)
-    assert shrinking.size_of(out) < 420e6
+    host.torchlink("shrink", "env", *options, cwd=tmp_path, ok=True)
+    assert shrinking.size_of(out) < 450e6
+    assert not shrinking.manifest(out)["absent"]
+    assert list(out.glob("torch/nn/__pycache__/*.pyc"))
     assert run_on(out, "-c", "import sympy; print(sympy.factor('x**2 - 1'))").stdout
 
 
@@ -276,12 +280,12 @@ def test_pyinstaller_freezes_a_copy_with_nvidias_real_dlls(tmp_path, out):
     add_cuda(site / "torch/lib", tmp_path / "work")
     sources = (nvidia_windows.nvrtc(), nvidia_windows.cublas(), nvidia_windows.cudnn())
     nvidia_windows.link_into(site / "torch/lib", *sources)
-    print(shrink(tmp_path / "env", out, "--gpu", "sm_86", "--without", "cudnn"))
+    shrink(tmp_path / "env", out, "--gpu", "sm_86", "--without", "cudnn", "--without", "bytecode")
     assert {name for name in whole(site, out) if "64_" in name} == {
         *("cudart64_12", "cublas64_12", "cublasLt64_12", "cufft64_11", "cusparse64_12"),
         *("nvrtc64_120_0", "nvrtc-builtins64_128"),
     }
-    print(shrink(tmp_path / "env", out, "--device", "cpu", "--without", "compile"))
+    shrink(tmp_path / "env", out, "--device", "cpu", "--without", "compile")
     version = "import ctypes; print(ctypes.CDLL('cudnn64_9.dll').cudnnGetVersion())"
     (tmp_path / "app.py").write_text(shrinking.SMALL_APP + version)
     expected = run_on(site, wine.path(tmp_path / "app.py")).stdout
@@ -291,8 +295,9 @@ def test_pyinstaller_freezes_a_copy_with_nvidias_real_dlls(tmp_path, out):
     python = tmp_path / "bare/Scripts/python.exe"
     wine.run(python, "-Bm", "PyInstaller", "app.py", env=variables, cwd=tmp_path, debug="", ok=True)
     frozen = tmp_path / "dist/app"
+    # It is part of Windows, and Wine's own lacks functions that numpy calls.
+    shutil.copy(windows.python() / "ucrtbase.dll", frozen)
     assert wine.run(frozen / "app.exe", env=OVERRIDES, debug="", ok=True).stdout == expected
-    print("frozen:", shrinking.size_of(frozen))
     assert shrinking.size_of(frozen) < 550e6
 
 

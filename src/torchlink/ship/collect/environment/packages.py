@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from torchlink.base.errors import FileError, TorchlinkError
 from torchlink.base.text import named
@@ -58,7 +58,7 @@ class Packages(Contents):
         self._emulator = foreign.emulator(source, self.runs, commands, self.environment)
         self._trace = os.path.join(self.scratch, "trace")
         self._used: trace.Trace | None = None
-        self._real_folder = functools.cache(os.path.realpath)
+        self._real: Callable[[str], str] = functools.cache(os.path.realpath)
         self.absent: list[str] = []
         """The packages that `--slim` has left out."""
 
@@ -79,7 +79,14 @@ class Packages(Contents):
         if self._used is None:
             trace.import_modules(self.keep.modules, self._watched(), self._emulator)
             self._used = trace.read(self._trace)
+            self._require_torch_in_trace()
         return self._used
+
+    def _require_torch_in_trace(self) -> None:
+        """Runs that went unseen would make all look unused. Relinking has a test of its own."""
+        start = self.entries.get("torch/__init__.py")
+        if self.options.slim and not self.source.can_relink and not (start and self.is_used(start)):
+            raise TorchlinkError("`--slim` found no run that imports this environment's torch")
 
     def is_used(self, file: Entry) -> bool:
         """Whether a run opened or loaded it."""
@@ -90,8 +97,10 @@ class Packages(Contents):
         return self._real_path(file) in self.used().modules
 
     def _real_path(self, file: Entry) -> str:
+        if self.environment.platform == "windows":  # Wine follows links that `islink` denies
+            return self._real(file.source)
         folder, name = os.path.split(file.source)
-        real = os.path.join(self._real_folder(folder), name)
+        real = os.path.join(self._real(folder), name)
         return os.path.realpath(real) if os.path.islink(real) else real
 
     def slim_needs(self, library: Entry) -> Needs:
