@@ -23,7 +23,7 @@ def write(plan: Packages, folder: str) -> None:
     """For what the runs imported, or with no run for all but tests. `--keep bytecode` is all."""
     if BYTECODE in plan.options.without:
         return
-    modules = [(f.path, _may_pause(f, plan)) for f in plan.kept() if _is_compiled(f, plan)]
+    modules = [(file.path, _may_pause(file, plan)) for file in _chosen(plan)]
     plan.progress("compiling bytecode", 0, 1)
     try:
         _compile(plan, sorted(modules), folder)
@@ -33,12 +33,15 @@ def write(plan: Packages, folder: str) -> None:
         plan.warn(f"the copy has no bytecode, and will start slowly: {error}")
 
 
-def _is_compiled(file: Entry, plan: Packages) -> bool:
-    if not file.path.endswith(".py") or file.path.startswith("bin/"):
-        return False
-    if plan.keep.bytecode or plan.is_kept(file) or file.is_new:
-        return True
-    return plan.is_imported(file) if plan.runs else "/tests/" not in file.path
+def _chosen(plan: Packages) -> list[Entry]:
+    modules = [f for f in plan.kept() if f.path.endswith(".py") and not f.path.startswith("bin/")]
+    if plan.keep.bytecode and not plan.options.slim:
+        return modules
+    if not plan.runs:
+        return [file for file in modules if "/tests/" not in file.path or plan.is_kept(file)]
+    chosen = {f for f in modules if f.is_new or plan.is_kept(f) or plan.is_imported(f)}
+    folders = {os.path.dirname(file.path) for file in chosen if plan.keep.bytecode}
+    return [file for file in modules if file in chosen or os.path.dirname(file.path) in folders]
 
 
 def _may_pause(file: Entry, plan: Packages) -> bool:

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator
 
-KNOWS_ITS_PLACE = re.compile(rb"__file__|__path__|__spec__|\bresources\b|\bget(source)?file\b")
+KNOWS_ITS_PLACE = re.compile(rb"__file__|__path__|__spec__|(?<=[._])resources\b|import resources")
 """A module without these cannot tell whether it came from a folder or from an archive."""
 _LISTING = ("listdir", "scandir", "iterdir", "glob", "iglob", "rglob", "walk", "contents")
 _LISTS = re.compile(rb"\b(%s)\(" % "|".join(_LISTING).encode())
