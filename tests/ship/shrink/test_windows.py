@@ -285,13 +285,12 @@ def test_pyinstaller_freezes_a_copy_with_nvidias_real_dlls(tmp_path, out):
         *("cudart64_12", "cublas64_12", "cublasLt64_12", "cufft64_11", "cusparse64_12"),
         *("nvrtc64_120_0", "nvrtc-builtins64_128"),
     }
-    shrink(tmp_path / "env", out, "--device", "cpu", "--without", "compile")
+    # PyInstaller takes each DLL twice from a folder that is not its Python's `site-packages`.
+    shrink(tmp_path / "env", new_venv(tmp_path / "bare"), "--device", "cpu", "--without", "compile")
     version = "import ctypes; print(ctypes.CDLL('cudnn64_9.dll').cudnnGetVersion())"
     (tmp_path / "app.py").write_text(shrinking.SMALL_APP + version)
     expected = run_on(site, wine.path(tmp_path / "app.py")).stdout
-    new_venv(tmp_path / "bare")
-    paths = ";".join(map(wine.path, (out, packages("pyinstaller", "pyinstaller"))))
-    variables = {"PYTHONPATH": paths, **OVERRIDES}
+    variables = {"PYTHONPATH": wine.path(packages("pyinstaller", "pyinstaller")), **OVERRIDES}
     python = tmp_path / "bare/Scripts/python.exe"
     wine.run(python, "-Bm", "PyInstaller", "app.py", env=variables, cwd=tmp_path, debug="", ok=True)
     frozen = tmp_path / "dist/app"
