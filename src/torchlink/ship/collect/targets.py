@@ -7,6 +7,7 @@ from torchlink.base.environment import Platform
 from torchlink.base.errors import FileError
 from torchlink.base.paths import as_argument
 from torchlink.base.text import shell_join
+from torchlink.formats import pyinstaller
 from torchlink.formats.binary import Binary
 from torchlink.formats.files import map_file
 
@@ -14,7 +15,6 @@ _INTERPRETER = re.compile(r"(python|pypy)(\d(\.\d+)?)?[dmtw]?(\.exe)?", re.IGNOR
 _PYTHON_SCRIPT = re.compile(rb"#!(/bin/sh\n'{3}exec')?.*[/ ](python|pypy)[\d.]*(?![\w./-])")
 _INTERPRETER_MAIN = ("Py_BytesMain", "Py_Main")
 _STARTS_PYTHON = ("Py_Initialize", "Py_InitializeEx", "Py_InitializeFromConfig")
-_PYINSTALLER_COOKIE = b"MEI\014\013\012\013\016"
 """It starts the last record of the archive that PyInstaller puts into each launcher."""
 _NOT_ON_WINDOWS = re.compile(r'[<>:"\\|?*\x00-\x1f]')
 
@@ -46,7 +46,7 @@ def refuse_binary(binary: Binary, output: str, platform: Platform) -> None:
         raise FileError(binary.path, f"a file on Windows cannot have `{found[0]}` in its name")
     if binary.kind != "program":
         return
-    if binary.data.rfind(_PYINSTALLER_COOKIE) >= 0:
+    if binary.data.rfind(pyinstaller.COOKIE) >= 0:
         advice = _use_shrink("a PyInstaller launcher", [], output, platform)
         raise FileError(binary.path, f"{advice}, and freeze it again from that copy")
     imported = {symbol.name for symbol in binary.imports()}
