@@ -70,6 +70,7 @@ def next_option(plan: Contents, after: Mapping[str, int]) -> str | None:
         if f.owner in gpu_packages.TRITON or unneeded.is_for_compiler(f, plan)
     )
     size = sum(map(after.__getitem__, compilers))
+    size = 0 if plan.keep.compile else size
     options.append((size, "`--without compile`", ", if it never calls torch.compile"))
     if slimmed := plan.slimmed:
         mkl = sum(part.after for part in slimmed.parts if part.name.startswith("MKL"))

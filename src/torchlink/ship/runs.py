@@ -19,6 +19,8 @@ from torchlink.packages.python import names_in
 from torchlink.ship import server
 from torchlink.ship.tolerance import first_difference
 
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
+_SHELL_OPERATOR = re.compile(r"(?<!\S)(&&|\|\|?|\d?>>?|<)|;(?!\S)")
 _COMPLAINTS = (
     r"torchlink: (.*(?:\n +help: .*)?)",
     r"^ *what\(\): +(\S.*)",
@@ -154,9 +156,16 @@ class Run:
 
 def _split(option: str, text: str, platform: Platform) -> list[str]:
     try:
-        return shlex.split(text.replace("\\", "\\\\") if platform == "windows" else text) or [""]
+        words = shlex.split(text.replace("\\", "\\\\") if platform == "windows" else text)
     except ValueError as error:
         raise TorchlinkError(f"{option} `{text}`: {str(error).lower()}") from error
+    if not words:
+        raise TorchlinkError(f"{option} is empty; write a command, with {{}} for what is shipped")
+    # As an argument, it would leave the rest of the line unrun, and the run would pass.
+    if operator := _SHELL_OPERATOR.search(_QUOTED.sub("x", text)):
+        reason = f"{option} `{text}` has `{operator[0]}`, and no shell runs it"
+        raise TorchlinkError(f"{reason}; give one {option} for each command, or use `sh -c '...'`")
+    return words
 
 
 def _filled(words: list[str], setting: Setting, port: int) -> list[str]:

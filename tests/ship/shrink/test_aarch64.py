@@ -80,7 +80,7 @@ def test_device_cpu(arm, out):
 
 
 def test_gpu_without_and_slim_through_an_emulator(arm, out):
-    shrinking.install(arm, "cold", {"cold/__init__.py": "", "cold/part.py": ""})
+    shrinking.install(arm, "cold", {"cold/__init__.py": "", "cold/part.py": "#" * 2000})
     run = f"{qemu()} {{}} -c 'import torch; print(torch.cpu.answer())'"
     printed = shrink(arm, out, "--gpu", "sm_89", "--without", "fft", "--slim", "--run", run)
     assert "this torch is for aarch64 Linux: every operator stays" in printed

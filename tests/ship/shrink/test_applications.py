@@ -42,10 +42,11 @@ def web(site):
         "web-1.0.dist-info/entry_points.txt": COMMANDS,
         "../../../bin/serve": f"{start}import web; web.Main.serve()",
         "../../../bin/hello": f"{start}import web; web.Main.hello()",
-        "../../../bin/script": f"{start}print('script')",
+        "../../../bin/script": f"{start}import web; print('script')",
+        "../../../bin/optimised": f"#!{site.python} -O\nprint(__debug__)",
     }
     install(site, "web", files)
-    for name in ("serve", "hello", "script"):
+    for name in ("serve", "hello", "script", "optimised"):
         (site.prefix / "bin" / name).chmod(0o755)
     return site
 
@@ -60,6 +61,7 @@ def test_commands_work_from_a_moved_copy(web, out, tmp_path):
     environment = {"PATH": f"{bare}{os.pathsep}/usr/bin"}
     assert native.run(moved / "bin/hello", "me", env=environment, ok=True).stdout == "hello me\n"
     assert native.run(moved / "bin/script", env=environment, ok=True).stdout == "script\n"
+    assert native.run(moved / "bin/optimised", env=environment, ok=True).stdout == "False\n"
     assert not any(bytes(web.prefix) in path.read_bytes() for path in moved.glob("bin/*"))
 
 
@@ -120,16 +122,26 @@ def test_bytecode_is_there_by_default_and_follows_an_edit(site, out):
 
 
 def test_the_collector_rests_while_a_package_is_imported(site, out):
-    files = {
-        "shop/__init__.py": '"Text"\nimport gc as g, sys\nprint(g.isenabled(), file=sys.stderr)\n'
-        "assert len(sys.argv) == 1"
-    }
-    install(site, "shop", files)
+    code = """'Text'
+import gc as g, sys
+print(g.get_threshold()[0] > 99999, file=sys.stderr)
+assert "fail" not in sys.argv
+if "own" in sys.argv:
+    g.disable(), g.set_threshold(5)
+"""
+    install(site, "shop", {"shop/__init__.py": code})
     shrink(site, out, "--run", "{} -c 'import shop'")
-    after = "print(gc.isenabled(), gc.get_freeze_count())"
-    ran = run_on(out, "-c", f"import gc, shop; {after}; print(shop.__doc__, dir(shop)[-3:])")
-    assert (ran.stderr, ran.stdout) == ("False\n", "True 0\nText ['__spec__', 'g', 'sys']\n")
-    assert run_on(out, "-c", f"import gc; gc.disable(); import shop; {after}").stdout == "False 0\n"
-    failed = run_on(out, "-c", f"import gc\ntry: import shop\nfinally: {after}", "x", ok=False)
-    assert failed.stdout == "True 0\n"
+    after = "print(gc.isenabled(), gc.get_threshold()[0], gc.get_freeze_count())"
+    program = f"import gc; gc.set_threshold(77)\ntry: import shop\nfinally: {after}\n"
+    ran = run_on(out, "-c", program + "print(shop.__doc__, dir(shop)[-3:])")
+    assert (ran.stderr, ran.stdout) == ("True\n", "True 77 0\nText ['__spec__', 'g', 'sys']\n")
+    assert run_on(out, "-c", program, "own").stdout == "False 5 0\n"
+    failed = run_on(out, "-c", program, "fail", ok=False)
+    assert failed.stdout == "True 77 0\n"
     assert '__init__.py", line 4' in failed.stderr
+
+
+@pytest.mark.parametrize("rest", ["&& false", "| cat", ">log", "2> log", "; false"])
+def test_what_only_a_shell_understands_is_refused(plain, out, rest):
+    run = f"{{}} -c 'print(1 > 0); 2 | 3' {rest}"
+    assert "no shell runs it" in native.refusal("shrink", plain.prefix, "-o", out, "--run", run)

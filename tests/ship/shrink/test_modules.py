@@ -38,11 +38,15 @@ SHOP = {
     "shop/host/finder.py": LISTS.format("os.path.join(os.path.dirname(__file__), 'plugins')"),
     "shop/host/plugins/__init__.py": "",
     "shop/host/plugins/one.py": "",
+    "shop/texts/__init__.py": "T = open(__path__[0] + '/template.py').read(9)",
+    "shop/texts/template.py": "",
     "shop/lazy/__init__.py": "import sys, types; sys.modules[__name__].__path__ = [__file__[:-12]]",
     "shop/lazy/part.py": "",
     "space/two/__init__.py": "",
     "space/two/part.py": "",
 }
+PADDING = "\n" + "#" * archive.SMALLEST
+COLD = ("shop/cold/code.py", "shop/cold/deep/__main__.py", "shop/lazy/part.py")
 RUN = """
 import multiprocessing, shop
 child = multiprocessing.get_context("fork").Process(target=__import__, args=["shop.forked"])
@@ -50,12 +54,14 @@ child.start()
 child.join()
 """
 UNSEEN = """
-import importlib.resources, inspect, pkgutil, runpy, traceback
-import shop.cold.reader, shop.host.finder, shop.lazy.part, space.two.part
+import importlib.resources, inspect, os, pkgutil, runpy, traceback
+import shop.cold.reader, shop.host.finder, shop.lazy.part, shop.texts, space.two.part
 print(shop.cold.__doc__, shop.cold.reader.T, shop.host.finder.FOUND)
 print(inspect.getsource(shop.cold.code.fail), pkgutil.get_data("shop.cold", "table.txt"))
 print(importlib.resources.files("shop.cold").joinpath("table.txt").read_text())
 print(sorted(module.name for module in pkgutil.walk_packages(shop.__path__, "shop.")))
+print(sorted(n for n in os.listdir(os.path.dirname(shop.cold.__file__)) if n.endswith(".py")))
+print(repr(shop.texts.T), dir(shop.cold.code), shop.cold.code.__name__)
 runpy.run_module("shop.cold.deep")
 try:
     shop.cold.code.fail()
@@ -78,17 +84,19 @@ def archived(out):
 
 
 def test_cold_modules_work_from_the_archive_as_they_did(site, out, tmp_path):
-    install(site, "shop", SHOP)
-    (site.path / "shop/cold/latin.py").write_bytes(b"# coding: latin-1\n# \xe9\n")
+    install(
+        site, "shop", {path: text + PADDING * path.endswith(".py") for path, text in SHOP.items()}
+    )
+    (site.path / "shop/cold/latin.py").write_bytes(b"# coding: latin-1\n# \xe9" + PADDING.encode())
     shrinking.write_files(site.path, {"shop/tests/data.txt": ""})
     without_relinking(site, out, RUN)
     assert not (out / "shop/tests").exists()
-    assert archived(out) == {"shop/cold/code.py", "shop/cold/deep/__main__.py", "space/two/part.py"}
-    assert not list((out / "shop/cold").glob("code.*"))
+    assert archived(out) == {*COLD, "space/two/part.py"}
+    assert [path.stat().st_size < 200 for path in (out / "shop/cold").glob("code.*")] == [True]
     expected = native.run(site.python, "-Bc", UNSEEN, ok=True).stdout
     assert run_on(out.rename(tmp_path / "moved"), "-c", UNSEEN).stdout == expected
     without_relinking(site, out, RUN, "shop.cold")
-    assert archived(out) == {"space/two/part.py"}
+    assert archived(out) == {"shop/lazy/part.py", "space/two/part.py"}
 
 
 def add_large(site, name, *flags):
@@ -122,9 +130,16 @@ def test_a_run_that_asks_for_an_absent_package_is_told_the_cure(site, out):
     assert without_relinking(site, out, program, "large").absent == ["other"]
 
 
+FINDS_ITS_PLUG_INS = """
+import torch._inductor.lowering
+print(torch.compiler.list_backends(), len(torch._inductor.lowering.lowerings))
+"""
+
+
 @pytest.mark.big
 def test_torch_trains_exports_and_scripts_from_the_archive(tmp_path):
     site, out = Site(tmp_path / "env"), tmp_path / "out"
     without_relinking(site, out, "import torch")
-    expected = native.run(sys.executable, "-c", shrinking.APP, ok=True).stdout
-    assert run_on(out, "-c", shrinking.APP).stdout == expected
+    program = shrinking.APP + FINDS_ITS_PLUG_INS
+    expected = native.run(sys.executable, "-c", program, ok=True).stdout
+    assert run_on(out, "-c", program).stdout == expected

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from torchlink.ship.plan import Entry
 _SCRIPT = str(Path(__file__).with_name("compile_bytecode.py"))
 _WORKERS = 4
 """Fixed, since the bytes that `marshal` writes depend on what a process has compiled before."""
-_USES_COLLECTOR = re.compile(rb"\bgc\.(enable|disable|isenabled|freeze)\b")
 
 
 def write(plan: Packages, folder: str) -> None:
@@ -45,16 +43,10 @@ def _chosen(plan: Packages) -> list[Entry]:
 
 
 def _may_pause(file: Entry, plan: Packages) -> bool:
-    """Whether the garbage collector may rest while this file runs.
-
-    That holds for torch, and for each installed package whose import a run has seen. The user's
-    own package may never finish its import, as when it starts a server.
-    """
+    """The garbage collector rests while torch is imported, or a package that a run imported."""
     top, _, rest = file.path.partition("/")
     is_known = top == "torch" or (bool(plan.runs and file.owner) and plan.is_imported(file))
-    if rest != "__init__.py" or not is_known or top in plan.editable:
-        return False
-    return not _USES_COLLECTOR.search(Path(file.source).read_bytes())
+    return rest == "__init__.py" and is_known and top not in plan.editable
 
 
 def _compile(plan: Packages, modules: list[tuple[str, bool]], folder: str) -> None:

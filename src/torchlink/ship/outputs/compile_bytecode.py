@@ -15,20 +15,23 @@ import warnings
 _CHECKED_HASH = (0b11).to_bytes(4, "little")
 _CONTEXT = """
 import gc
+RARELY = 1_000_003
 class Paused:
     def __enter__(self):
-        self.was_enabled = gc.isenabled()
-        gc.disable()
+        self.usual = gc.get_threshold()[0]
+        if 0 < self.usual < RARELY:
+            gc.set_threshold(RARELY)
     def __exit__(self, *error):
-        if self.was_enabled:
+        if self.usual < RARELY == gc.get_threshold()[0]:
             if not gc.get_freeze_count():
                 gc.freeze()
                 gc.unfreeze()
-            gc.enable()
+            gc.set_threshold(self.usual)
 """
 """An import makes many objects and little garbage, and the collector walks them again and again.
 
-Freezing and unfreezing moves them all to the oldest generation, unread.
+A high threshold leaves the package's own settings alone, and still collects in an import that
+never ends. Freezing and unfreezing moves all objects to the oldest generation, unread.
 """
 _PAUSED = f"with (lambda names: exec({_CONTEXT!r}, names) or names['Paused']())({{}}): pass"
 """It adds no name to the module."""

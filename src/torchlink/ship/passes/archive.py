@@ -1,15 +1,13 @@
 """`--slim`: moving the modules that no run imported into a zip file, where `import` finds them.
 
-A folder in which a run opened or listed anything stays as it is. Any other package keeps its data,
-its extensions and its `__init__.py`, which gains one line: that adds the package's folder in the
-archive to `__path__`. Python's own `zipimport` does the rest.
+A folder in which a run opened or listed anything stays as it is. In any other, a stub of two lines
+takes a module's place, and has Python's own `zipimport` run it. So code that lists a folder to find
+its plug-ins still finds them all, and data and extensions stay where they were.
 """
 
-import ast
 import functools
 import os
 import posixpath
-import re
 import zipfile
 from collections import defaultdict
 from pathlib import Path
@@ -22,9 +20,12 @@ from torchlink.ship.plan import Entry, Reason
 
 ARCHIVE = "torchlink-modules.zip"
 ARCHIVED = Reason("modules that no run imported")
-_LEADS_THERE = Reason(f"it finds its modules in {ARCHIVE}")
+_STUBBED = Reason(f"its source is in {ARCHIVE}")
 _TYPE_STUBS = "type stubs"
-_LINE = '__path__.append(__import__("os").path.normpath(__path__[0] + {!a}))  # by torchlink\n'
+_LOADER = "_torchlink_archive"
+_STUB = f"from {_LOADER} import run as __torchlink__\n__torchlink__(globals(), {{!a}})\n"
+SMALLEST = 1000
+"""A module of fewer bytes is not worth a stub."""
 
 
 def _apply(plan: Packages) -> None:
@@ -45,12 +46,16 @@ def _apply(plan: Packages) -> None:
         if folder not in ("", "torch") and not (
             is_hot or is_listed or folder in searched or f"{folder}/".startswith(trees)
         ):
-            archived |= _archive(folder, files, sources, plan)
+            for file in (f for f in files if _is_movable(f.name, sources.get(f.path, b""))):
+                archived[file.path] = sources[file.path]
+                plan.put_text(file.path, file, _STUBBED, _STUB.format(file.path))
     _remove_type_stubs(plan)
     if archived:
         like = plan.entries["torch/version.py"]
         entry = plan.entries[ARCHIVE] = Entry(ARCHIVE, like.source, like.status, is_new=True)
         entry.replace(ARCHIVED, functools.partial(_write, archived))
+        loader = Path(__file__).with_name("archive_loader.py").read_text(encoding="utf-8")
+        plan.put_text(f"{_LOADER}.py", like, Reason(f"it runs the modules in {ARCHIVE}"), loader)
 
 
 def _read(file: Entry) -> bytes:
@@ -60,48 +65,12 @@ def _read(file: Entry) -> bytes:
         raise FileError.from_os(file.source, error) from error
 
 
-def _archive(
-    folder: str, files: list[Entry], sources: dict[str, bytes], plan: Packages
-) -> dict[str, bytes]:
-    """Take one package's modules out of the plan. Returns their sources, by their paths."""
-    start = sources.get(f"{folder}/__init__.py")
-    # A package that replaces itself with another object may not pass `__path__` on.
-    if start is None or re.search(rb"__path__|sys\.modules\[__name__\] *=", start):
-        return {}
-    movable = {
-        file.path: sources[file.path]
-        for file in files
-        if file.path in sources and _is_movable(file.name, sources[file.path])
-    }
-    way = f"/{'../' * len(folder.split('/'))}{ARCHIVE}/{folder}"
-    if not movable or not (changed := _with_line(start, _LINE.format(way).encode())):
-        return {}
-    plan.entries[f"{folder}/__init__.py"].replace(
-        _LEADS_THERE, lambda p: Path(p).write_bytes(changed)
-    )
-    for path in movable:
-        plan.entries[path].remove(ARCHIVED)
-    return movable
-
-
 def _is_movable(name: str, source: bytes) -> bool:
     """`zipimport` gives `inspect` a source only if it is plain UTF-8."""
     is_plain = source.decode("utf-8-sig", "ignore").encode() == source
     is_module = name != "__init__.py" and name.removesuffix(".py").isidentifier()
-    return is_plain and is_module and not own_files.KNOWS_ITS_PLACE.search(source)
-
-
-def _with_line(source: bytes, line: bytes) -> bytes | None:
-    """The line goes after the docstring and the imports from `__future__`, which must be first."""
-    if not (module := own_files.parse(source)) or source.startswith(b"\xef\xbb\xbf"):
-        return None
-    count = int(ast.get_docstring(module) is not None)
-    count += sum(isinstance(s, ast.ImportFrom) and s.module == "__future__" for s in module.body)
-    end = (module.body[count - 1].end_lineno or 0) if count else 0
-    if module.body[count:] and module.body[count].lineno == end:
-        return None
-    lines = (source + b"\n").splitlines(keepends=True)
-    return b"".join([*lines[:end], line, *lines[end:]])
+    is_worth_it = is_module and len(source) >= SMALLEST
+    return is_worth_it and is_plain and not own_files.KNOWS_ITS_PLACE.search(source)
 
 
 def _remove_tests(plan: Packages) -> None:

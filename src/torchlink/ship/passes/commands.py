@@ -29,10 +29,12 @@ if packages not in map(os.path.realpath, sys.path):
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 if __name__ == "__main__":
-    from {module} import {first} as command
-
-    sys.exit(command{rest}())
+{body}
 '''
+_CALL = "    from {} import {} as command\n\n    sys.exit(command{}{}())"
+_RUN = (
+    '    __import__("runpy").run_path(os.path.realpath(__file__) + ".source", run_name="__main__")'
+)
 _FOR_WINDOWS = '@python "%~dpn0" %*\n'
 _OWN_PYTHON = re.compile(rb"#!(?:/bin/sh\n'''exec' .*python.*\n' '''|(?!/usr/bin/env ).*python.*)")
 """The second form is for a path with a space."""
@@ -41,15 +43,13 @@ _OWN_PYTHON = re.compile(rb"#!(?:/bin/sh\n'''exec' .*python.*\n' '''|(?!/usr/bin
 def _apply(plan: Contents) -> None:
     python = plan.source.python
     shebang = f"#!/usr/bin/env python{dotted(python.version) if python and python.version else 3}"
-    for file in plan.kept():
-        if file.path.startswith("bin/") and not file.link:
-            _correct_shebang(file, shebang.encode())
+    scripts = [file for file in plan.kept() if file.path.startswith("bin/") and not file.link]
     metadata = {file.owner: file for file in plan.kept() if file.name in ("METADATA", "PKG-INFO")}
     for owner, like in metadata.items():
         commands = wheel_data.commands(plan.packages[owner]) if owner in plan.packages else {}
         for name, (module, function) in commands.items():
-            first, dot, rest = function.partition(".")
-            text = _LAUNCHER.format(shebang=shebang, module=module, first=first, rest=dot + rest)
+            body = _CALL.format(module, *function.partition("."))
+            text = _LAUNCHER.format(shebang=shebang, body=body)
             plan.put_text(f"bin/{name}", like, _COMMAND, text)
             plan.entries[f"bin/{name}"].is_command = True
             if plan.source.torch.platform == "windows":
@@ -57,14 +57,23 @@ def _apply(plan: Contents) -> None:
                 for suffix in (".exe", "-script.py"):
                     if launcher := plan.entries.get(f"bin/{name}{suffix}"):
                         launcher.remove(_TIED)
+    for file in (file for file in scripts if not (file.write or file.removed)):
+        _launch_script(file, shebang, plan)
 
 
-def _correct_shebang(file: Entry, shebang: bytes) -> None:
+def _launch_script(file: Entry, shebang: str, plan: Contents) -> None:
+    """A script that a package installs as it is. Its text moves to `NAME.source`."""
     with open(file.source, "rb") as script:
-        if found := _OWN_PYTHON.match(script.read(8192)):
-            script.seek(found.end())
-            content = shebang + script.read()
-            file.replace(_COMMAND, lambda path: Path(path).write_bytes(content))
+        if not (found := _OWN_PYTHON.match(script.read(8192))):
+            return
+        script.seek(found.end())
+        content = b"#" + script.read()
+    if flags := re.findall(rb"(?<= )-[a-zA-Z]+\b", found[0].rpartition(b"python")[2]):
+        shebang = " ".join([shebang.replace("env ", "env -S "), *map(bytes.decode, flags)])
+    place = f"{file.path}.source"
+    plan.entries[place] = Entry(place, file.source, file.status, owner=file.owner, is_new=True)
+    plan.entries[place].replace(_COMMAND, lambda path: Path(path).write_bytes(content))
+    plan.put_text(file.path, file, _COMMAND, _LAUNCHER.format(shebang=shebang, body=_RUN))
 
 
 PASS = Pass(_apply)

@@ -1,4 +1,4 @@
-"""Which modules must stay real files, because code may look for them by path."""
+"""Which modules must stay as they are, because code may read them by path."""
 
 import ast
 import posixpath
@@ -6,14 +6,17 @@ import re
 import warnings
 from collections.abc import Iterator
 
-KNOWS_ITS_PLACE = re.compile(rb"__file__|__path__|__spec__|(?<=[._])resources\b|import resources")
+KNOWS_ITS_PLACE = re.compile(
+    rb"__file__|__path__|__spec__|(?<=[._])resources\b|import resources|get_data\("
+)
 """A module without these cannot tell whether it came from a folder or from an archive."""
 _LISTING = ("listdir", "scandir", "iterdir", "glob", "iglob", "rglob", "walk", "contents")
-_LISTS = re.compile(rb"\b(%s)\(" % "|".join(_LISTING).encode())
+_LISTS = re.compile(rb"\b(%s)\(|\.py[\"']" % "|".join(_LISTING).encode())
+"""It lists a folder, or spells the name of a module's file."""
 _RECURSES = re.compile(r"^(walk|rglob|recursive)$|\*\*")
 
 
-def parse(source: bytes) -> ast.Module | None:
+def _parse(source: bytes) -> ast.Module | None:
     """None for what this Python cannot read, such as a template."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -23,15 +26,15 @@ def parse(source: bytes) -> ast.Module | None:
 
 
 def searched_folders(path: str, source: bytes) -> Iterator[str]:
-    """The folders that this module may list, as in a search for plug-ins.
+    """The folders whose modules this one may read as text.
 
-    One that ends in `/` stands for all below it too. An archived module would be missed silently.
+    One that ends in `/` stands for all below it too. It would silently read a stub there.
     """
     if not (_LISTS.search(source) and KNOWS_ITS_PLACE.search(source)):
         return
     here = posixpath.dirname(path)
     yield here
-    if not (module := parse(source)):
+    if not (module := _parse(source)):
         yield f"{here}/"
         return
     bodies = (node.body if isinstance(node, ast.ClassDef) else [node] for node in module.body)

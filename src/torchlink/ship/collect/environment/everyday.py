@@ -58,6 +58,7 @@ _NAMES = (
     "_unique2 aminmax column_stack count_nonzero dist fmax fmin frobenius_norm hstack index_fill "
     "inner linalg_cross linalg_vecdot logcumsumexp logical_xor mode msort mv nanmedian "
     "nonzero_numpy pairwise_distance pdist split_with_sizes take trunc unique_dim var_mean "
+    "ger smooth_l1_loss "
 )
 
 OPERATORS = frozenset(f"aten::{name}{end}" for name in _NAMES.split() for end in ("", "_"))

@@ -69,6 +69,8 @@ class Packages(Contents):
     def run_original(self, run: Run) -> None:
         """The environment as the user has it, but so that Python writes nothing into it."""
         run.learn(self._watched())
+        if not run.expected.output.strip():
+            self.notes.append(f"--run `{run.text}` prints nothing, so only its status is compared")
 
     def time_original(self, run: Run) -> float:
         """In seconds, and unwatched."""
