@@ -108,7 +108,7 @@ def cuda(tmp_path_factory):
     files = {
         "web/__init__.py": WEB,
         "cold/__init__.py": "",
-        "cold/part.py": "print('from the archive')",
+        "cold/part.py": "print('from the archive')" + "#" * 2000,
         "web-1.0.dist-info/entry_points.txt": "[console_scripts]\nhello=web:hello\nserve=web:serve",
         "../../Scripts/hello.exe": "a launcher",
         "../../share/web/data.txt": "data",
@@ -227,7 +227,7 @@ def test_torchlink_on_windows_runs_commands_and_slims(cuda, host, tmp_path, out)
     printed = host.torchlink("shrink", "the env", "-o", out.name, *options, cwd=tmp_path, ok=True)
     assert "2 runs gave the original's result" in printed.stdout
     assert "x86_64 Windows: every operator stays" in printed.stdout
-    assert not (out / "cold/part.py").exists()
+    assert (out / "cold/part.py").stat().st_size < 200
     assert list(out.glob("web/__pycache__/*.pyc"))
     assert run_on(out, "-c", "import cold.part").stdout == "from the archive\n"
     said = wine.run("cmd", "/c", "bin\\hello", "me", search=[windows.python()], cwd=out, ok=True)
