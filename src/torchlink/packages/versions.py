@@ -29,7 +29,8 @@ def public_version(text: str) -> str:
 
 def meets(version: str, specifier: str) -> bool:
     """Whether pip would keep this installed version. What cannot be read rules nothing out."""
-    if not specifier:
+    # torch pins NVIDIA's packages in these two forms, which every healthy `check` compares.
+    if specifier in ("", f"=={version}", f"=={version}.*"):
         return True
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
