@@ -232,7 +232,8 @@ def test_torchlink_on_windows_runs_commands_and_slims(cuda, host, tmp_path, out)
     assert run_on(out, "-c", "import cold.part").stdout == "from the archive\n"
     said = wine.run("cmd", "/c", "bin\\hello", "me", search=[windows.python()], cwd=out, ok=True)
     assert said.stdout == f"hello me {wine.path(out)}\\web\\__init__.py\n"
-    assert "serve.exe" not in native.run("ps", "-eo", "args", ok=True).stdout
+    processes = native.run("ps", "-eo", "args", ok=True).stdout.splitlines()
+    assert not [line for line in processes if "serve.exe" in line and "<defunct>" not in line]
 
 
 @pytest.mark.big

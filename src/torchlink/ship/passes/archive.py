@@ -39,6 +39,8 @@ def _apply(plan: Packages) -> None:
     sources = {file.path: _read(file) for file in modules}
     searched = {f for path, text in sources.items() for f in own_files.searched_folders(path, text)}
     trees = tuple(folder for folder in searched if folder.endswith("/"))
+    named = {(f.owner, name) for f in modules for name in own_files.named_files(sources[f.path])}
+    sources = {f.path: sources[f.path] for f in modules if (f.owner, f.name) not in named}
     archived: dict[str, bytes] = {}
     for folder, files in folders.items():
         is_hot = any(plan.is_used(file) or plan.is_kept(file) for file in files)

@@ -11,8 +11,8 @@ KNOWS_ITS_PLACE = re.compile(
 )
 """A module without these cannot tell whether it came from a folder or from an archive."""
 _LISTING = ("listdir", "scandir", "iterdir", "glob", "iglob", "rglob", "walk", "contents")
-_LISTS = re.compile(rb"\b(%s)\(|\.py[\"']" % "|".join(_LISTING).encode())
-"""It lists a folder, or spells the name of a module's file."""
+_LISTS = re.compile(rb"\b(%s)\(" % "|".join(_LISTING).encode())
+_SPELLS_FILE = re.compile(rb"(\w*)\.py[\"']")
 _RECURSES = re.compile(r"^(walk|rglob|recursive)$|\*\*")
 
 
@@ -30,10 +30,13 @@ def searched_folders(path: str, source: bytes) -> Iterator[str]:
 
     One that ends in `/` stands for all below it too. It would silently read a stub there.
     """
-    if not (_LISTS.search(source) and KNOWS_ITS_PLACE.search(source)):
+    if not KNOWS_ITS_PLACE.search(source):
         return
-    here = posixpath.dirname(path)
-    yield here
+    here, is_listing = posixpath.dirname(path), _LISTS.search(source)
+    if is_listing or b"" in _SPELLS_FILE.findall(source):  # as in `name + ".py"`
+        yield here
+    if not is_listing:
+        return
     if not (module := _parse(source)):
         yield f"{here}/"
         return
@@ -49,6 +52,12 @@ def searched_folders(path: str, source: bytes) -> Iterator[str]:
             names = {part for t in texts if isinstance(t, str) for part in t.split("/")[:8]}
             for name in filter(str.isidentifier, names):
                 yield from (f"{here}/{name}/", f"{posixpath.dirname(here)}/{name}/")
+
+
+def named_files(source: bytes) -> set[str]:
+    """The names of the modules' files that this one spells, and may open."""
+    stems = _SPELLS_FILE.findall(source) if KNOWS_ITS_PLACE.search(source) else ()
+    return {f"{stem.decode()}.py" for stem in stems}
 
 
 def _words(statement: ast.stmt) -> Iterator[str]:
