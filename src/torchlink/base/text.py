@@ -64,6 +64,13 @@ def _powershell_word(word: str) -> str:
     return '"' + "".join(plain) + '"'
 
 
+def c_string(text: str | bytes) -> str:
+    """A literal for C, C++ or the assembler."""
+    data = text.encode(errors="surrogateescape") if isinstance(text, str) else text
+    plain = (chr(b) if 32 <= b < 127 and chr(b) not in '"\\?' else f"\\{b:03o}" for b in data)
+    return f'"{"".join(plain)}"'
+
+
 def count(number: int, noun: str, plural: str = "") -> str:
     """`1 file`, `2 files`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

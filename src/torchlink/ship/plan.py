@@ -185,11 +185,14 @@ class Plan:
         entry = Entry(place, source, os.stat(source), purpose=purpose, as_is=True)
         return self.entries.setdefault(place, entry)
 
-    def put_text(self, place: str, like: Entry, reason: Reason, text: str) -> None:
-        """Have this text written at `place`, whether or not the input has a file there."""
+    def put(self, place: str, like: Entry, reason: Reason, write: Callable[[str], object]) -> None:
+        """Have `write` make the file at `place`, whether or not the input has one there."""
         new = Entry(place, like.source, like.status, owner=like.owner, is_new=True)
-        entry = self.entries.setdefault(place, new)
-        entry.replace(reason, lambda path: Path(path).write_bytes(text.encode()))
+        self.entries.setdefault(place, new).replace(reason, write)
+
+    def put_text(self, place: str, like: Entry, reason: Reason, text: str) -> None:
+        """The same for a text."""
+        self.put(place, like, reason, lambda path: Path(path).write_bytes(text.encode()))
 
     def inputs(self) -> Iterable[str]:
         """The files that the output may not replace."""

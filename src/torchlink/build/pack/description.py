@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from torchlink.base.text import c_string
 from torchlink.build.pack import guards
 from torchlink.build.pack.weights import Layout
 from torchlink.libtorch.models.generated import Generated
@@ -54,13 +55,6 @@ def kernels_source(model: Generated) -> str:
     """
     source = re.sub(r"inductor_cpu_integer_div_error_flag = &?\w+;", "", model.kernels)
     return re.sub(r'("index out of bounds: 0 <= )tmp\d+( < \d+)L"', r'\1index\2"', source)
-
-
-def c_string(text: str | bytes) -> str:
-    """A literal for C++ or for the assembler."""
-    data = text.encode(errors="surrogateescape") if isinstance(text, str) else text
-    plain = (chr(b) if 32 <= b < 127 and chr(b) not in '"\\?' else f"\\{b:03o}" for b in data)
-    return f'"{"".join(plain)}"'
 
 
 def _array(kind: str, name: str, items: Iterable[object]) -> str:

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from torchlink.base import command
 from torchlink.base.errors import FileError, TorchlinkError
-from torchlink.build.pack.description import WRAPPER, c_string, kernels_source, wrapper_source
+from torchlink.base.text import c_string
+from torchlink.build.pack.description import WRAPPER, kernels_source, wrapper_source
 from torchlink.build.pack.weights import Layout
 from torchlink.libtorch.models.generated import EXPORT_INSTEAD, Generated, Weights
 from torchlink.slim.needs import LEVELS
+from torchlink.slim.relink.toolchain import for_linker
 from torchlink.slim.relinking import Linker
 
 _SOURCE = Path(__file__).with_name("source")
@@ -114,7 +116,7 @@ def link(linker: Linker, name: str, inputs: Sequence[str], folder: str) -> str:
         *("-znodelete", "-znow", "-zrelro", f"--script={_SOURCE / 'constructors.ld'}"),
         *(f"--wrap={function}" for function in _WRAPPED),
     ]
-    passed_on = [word for option in options for word in ("-Xlinker", option)]
+    passed_on = for_linker(options)
     # Of the linkers, only GNU ld both reads that script and puts large sections last.
     words = ["-shared", "-fuse-ld=bfd", "-Wl,--as-needed", *inputs, *passed_on, "-o", library]
     _run(linker, words, folder, "linking")

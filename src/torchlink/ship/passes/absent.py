@@ -31,7 +31,8 @@ def _apply(plan: Packages) -> None:
     absent = {name for name in untouched if _compiled_size(files[name]) >= LARGE}
     # One that requires such a package could be found, and then not be imported.
     absent = fixed_point(absent, lambda name: untouched.intersection(plan.required_by(name)))
-    absent -= _linked(files, files.keys() - absent)
+    if absent:  # this reads every binary that stays
+        absent -= _linked(files, files.keys() - absent)
     for name in absent:
         for file in files[name]:
             file.remove(Reason("no run used its package", name))

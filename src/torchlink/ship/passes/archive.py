@@ -37,10 +37,15 @@ def _apply(plan: Packages) -> None:
         folders[posixpath.dirname(file.path)].append(file)
     modules = [file for file in plan.kept() if file.path.endswith(".py") and not file.write]
     sources = {file.path: _read(file) for file in modules}
-    searched = {f for path, text in sources.items() for f in own_files.searched_folders(path, text)}
+    placed = {p: text for p, text in sources.items() if own_files.KNOWS_ITS_PLACE.search(text)}
+    searched = {f for path, text in placed.items() for f in own_files.searched_folders(path, text)}
     trees = tuple(folder for folder in searched if folder.endswith("/"))
-    named = {(f.owner, name) for f in modules for name in own_files.named_files(sources[f.path])}
-    sources = {f.path: sources[f.path] for f in modules if (f.owner, f.name) not in named}
+    named = {(f.owner, n) for f in modules for n in own_files.named_files(placed.get(f.path, b""))}
+    sources = {
+        file.path: sources[file.path]
+        for file in modules
+        if file.path not in placed and (file.owner, file.name) not in named
+    }
     archived: dict[str, bytes] = {}
     for folder, files in folders.items():
         is_hot = any(plan.is_used(file) or plan.is_kept(file) for file in files)
@@ -54,8 +59,7 @@ def _apply(plan: Packages) -> None:
     _remove_type_stubs(plan)
     if archived:
         like = plan.entries["torch/version.py"]
-        entry = plan.entries[ARCHIVE] = Entry(ARCHIVE, like.source, like.status, is_new=True)
-        entry.replace(ARCHIVED, functools.partial(_write, archived))
+        plan.put(ARCHIVE, like, ARCHIVED, functools.partial(_write, archived))
         loader = Path(__file__).with_name("archive_loader.py").read_text(encoding="utf-8")
         plan.put_text(f"{_LOADER}.py", like, Reason(f"it runs the modules in {ARCHIVE}"), loader)
 
@@ -71,8 +75,7 @@ def _is_movable(name: str, source: bytes) -> bool:
     """`zipimport` gives `inspect` a source only if it is plain UTF-8."""
     is_plain = source.decode("utf-8-sig", "ignore").encode() == source
     is_module = name != "__init__.py" and name.removesuffix(".py").isidentifier()
-    is_worth_it = is_module and len(source) >= SMALLEST
-    return is_worth_it and is_plain and not own_files.KNOWS_ITS_PLACE.search(source)
+    return is_module and is_plain and len(source) >= SMALLEST
 
 
 def _remove_tests(plan: Packages) -> None:

@@ -70,9 +70,7 @@ def _launch_script(file: Entry, shebang: str, plan: Contents) -> None:
         content = b"#" + script.read()
     if flags := re.findall(rb"(?<= )-[a-zA-Z]+\b", found[0].rpartition(b"python")[2]):
         shebang = " ".join([shebang.replace("env ", "env -S "), *map(bytes.decode, flags)])
-    place = f"{file.path}.source"
-    plan.entries[place] = Entry(place, file.source, file.status, owner=file.owner, is_new=True)
-    plan.entries[place].replace(_COMMAND, lambda path: Path(path).write_bytes(content))
+    plan.put(f"{file.path}.source", file, _COMMAND, lambda path: Path(path).write_bytes(content))
     plan.put_text(file.path, file, _COMMAND, _LAUNCHER.format(shebang=shebang, body=_RUN))
 
 

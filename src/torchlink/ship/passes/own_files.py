@@ -26,12 +26,10 @@ def _parse(source: bytes) -> ast.Module | None:
 
 
 def searched_folders(path: str, source: bytes) -> Iterator[str]:
-    """The folders whose modules this one may read as text.
+    """For a module that knows its place: the folders whose modules it may read as text.
 
     One that ends in `/` stands for all below it too. It would silently read a stub there.
     """
-    if not KNOWS_ITS_PLACE.search(source):
-        return
     here, is_listing = posixpath.dirname(path), _LISTS.search(source)
     if is_listing or b"" in _SPELLS_FILE.findall(source):  # as in `name + ".py"`
         yield here
@@ -55,9 +53,8 @@ def searched_folders(path: str, source: bytes) -> Iterator[str]:
 
 
 def named_files(source: bytes) -> set[str]:
-    """The names of the modules' files that this one spells, and may open."""
-    stems = _SPELLS_FILE.findall(source) if KNOWS_ITS_PLACE.search(source) else ()
-    return {f"{stem.decode()}.py" for stem in stems}
+    """For such a module: the names of the modules' files that it spells, and may open."""
+    return {f"{stem.decode()}.py" for stem in _SPELLS_FILE.findall(source)}
 
 
 def _words(statement: ast.stmt) -> Iterator[str]:

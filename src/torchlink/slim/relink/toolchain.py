@@ -9,6 +9,7 @@ from typing import NamedTuple
 from torchlink.base.command import run, run_checked
 from torchlink.base.environment import Environment
 from torchlink.base.errors import FileError, TorchlinkError
+from torchlink.base.text import c_string
 from torchlink.edit.changes import Changes
 from torchlink.edit.copy import write_copy
 from torchlink.formats.elf.reader import Elf
@@ -117,13 +118,17 @@ def _dependencies(
     return paths
 
 
+def for_linker(options: Sequence[str]) -> list[str]:
+    """The compiler's words that pass these on. Unlike with `-Wl`, they may hold commas."""
+    return [word for option in options for word in ("-Xlinker", option)]
+
+
 def link_shared(linker: Linker, inputs: Sequence[str], options: Sequence[str], output: str) -> None:
     """Link a library that needs the same libraries as the original, and has a build ID."""
     needed = ["-Wl,--no-as-needed", *linker.dependencies.values(), "-Wl,--as-needed", *_SYSTEM]
     options = [*options, "--gc-sections", "--hash-style=gnu", "--no-undefined"]
     options += ["--build-id=sha1", "--strip-debug"]
-    passed_on = [word for option in options for word in ("-Xlinker", option)]
-    command = [*linker.compiler, "-shared", "-o", output, *inputs, *needed, *passed_on]
+    command = [*linker.compiler, "-shared", "-o", output, *inputs, *needed, *for_linker(options)]
     if (result := run(command, linker.environment)).returncode:
         # The compiler's last line says only that the linker failed.
         lines = result.stderr.decode(errors="replace").splitlines()
@@ -164,8 +169,7 @@ def compile_runtime(
     With `announce`, a removed function writes a line to standard error before it throws.
     """
     path = os.path.join(folder, "runtime.o")
-    literal = "".join(f"\\{byte:03o}" for byte in message.encode())
-    macros = [f'-DMESSAGE="{literal}"', *(["-DFOR_PROGRAM"] if for_program else [])]
+    macros = [f"-DMESSAGE={c_string(message)}", *(["-DFOR_PROGRAM"] if for_program else [])]
     macros += ["-DANNOUNCE"] if announce else []
     if linker.cpu:
         macros += [f'-DLEVEL="{linker.cpu}"', f"-DHAS_LEVEL={levels.condition(linker.cpu)}"]

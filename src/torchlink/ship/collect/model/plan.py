@@ -76,6 +76,8 @@ class ModelPlan(Plan):
             answer = reference.compile_and_run(path, self.level)
             self.code = generated.unpack(reference.compiled, path, folder)
             self.signature = interface.of_exported(answer, self.code, reference.samples[0].compiled)
+            if answer["starts_at_two"]:
+                self.notes.append(_STARTS_AT_TWO)
         else:
             self.code = generated.unpack(path, path, folder)
             toolchain.require_level(self.code, self.level, path)
@@ -87,8 +89,6 @@ class ModelPlan(Plan):
                 signature, self.code, reference.samples[0].compiled
             )
         interface.refuse_uncheckable(self.signature, path)
-        if self.model.kind == "exported" and answer["starts_at_two"]:
-            self.notes.append(_STARTS_AT_TWO)
 
     def link(self) -> None:
         """Make the library, and the files that go with it."""
