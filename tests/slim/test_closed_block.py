@@ -4,13 +4,17 @@ import re
 
 import numpy as np
 import pytest
+from iced_x86 import Decoder
 
 from tests.support import native
+from torchlink.base.environment import Environment
+from torchlink.formats.elf import tables
 from torchlink.slim.analysis.references import find_relocations
 from torchlink.slim.library import read_library
 from torchlink.slim.relink.writing import Choice, write_object
-from torchlink.slim.x86_64 import decode
+from torchlink.slim.x86_64 import decode, instructions, lengths
 
+HERE = Environment.current()
 MARK = b"ClosedBlock"
 LIBRARY = """
 #define MARK asm volatile("jmp 1f; .ascii \\"ClosedBlock\\"; 1:")
@@ -39,18 +43,28 @@ def built(tmp_path_factory):
 
 def test_the_decoder_is_given_no_byte_of_it(built, monkeypatch):
     given = []
-    decoder = decode.Decoder
-    monkeypatch.setattr(decode, "Decoder", lambda *all: given.append(all[1]) or decoder(*all))
-    decode.decode(read_library(str(built)))
+    for module in (decode, instructions, lengths):
+        monkeypatch.setattr(module, "Decoder", lambda *all: given.append(all[1]) or Decoder(*all))
+    decode.decode(read_library(str(built)), HERE)
     assert built.read_bytes().count(MARK) == 3
     assert given
     assert not any(MARK in code for code in given)
 
 
+def test_other_processes_decode_it_alike_in_any_stretches(built, monkeypatch):
+    library = read_library(str(built))
+    alone = np.sort(decode.decode(library, HERE))
+    monkeypatch.setattr(instructions, "_WORTH_A_PROCESS", 0)
+    monkeypatch.setattr(lengths, "lengths_of", None)
+    monkeypatch.setattr("torchlink.slim.library._STRETCH", 512)
+    assert len(alone)
+    assert np.sort(decode.decode(library, HERE)).tolist() == alone.tolist()
+
+
 def test_no_byte_of_it_is_copied_and_calls_to_it_are_left_to_the_linker(built, tmp_path):
     library, output = read_library(str(built)), tmp_path / "torch_cpu.o"
     everything = Choice(library.is_code | library.is_data, library.exported.keys())
-    written = write_object(library, find_relocations(library), everything, str(output))
+    written = write_object(library, find_relocations(library, HERE), everything, str(output))
     assert MARK not in output.read_bytes()
     assert "mkl_blas_sgemm" in written.imports
 
@@ -58,7 +72,7 @@ def test_no_byte_of_it_is_copied_and_calls_to_it_are_left_to_the_linker(built, t
 def test_in_the_real_library_no_readable_stretch_holds_a_function_of_mkl():
     library = read_library(str(native.TORCH / "lib/libtorch_cpu.so"))
     is_own = re.compile(r"(mkl_|MKL_|cblas_|Dfti|vm[sd][A-Z]|[sdcz]gemm_$)").match
-    rows, names = library.symbols
+    rows, names = tables.symbols(library.elf, library.sections[".symtab"])
     own = np.sort(rows["address"][[bool(is_own(name)) for name in names]])
     assert len(own) > 10_000
     for start, code in library.open_code():

@@ -113,6 +113,12 @@ def test_cpu_drops_older_kernels_and_refuses_an_older_cpu(torch, expected, tmp_p
     assert "`--cpu x86-64-v3`" in result.stderr
 
 
+def test_a_compiler_may_be_named_by_a_relative_path(torch, tmp_path):
+    (tmp_path / "c++").symlink_to(native.tool("c++"))
+    arguments = (torch / "main.o", "--from-shared", "--torch", torch, "-o", "link")
+    native.torchlink("static", *arguments, env={"CXX": "./c++"}, cwd=tmp_path, ok=True)
+
+
 def test_archives_of_the_program_are_read_and_linked(torch, expected, tmp_path):
     native.run("ar", "rcs", tmp_path / "libmain.a", torch / "main.o", ok=True)
     arguments = (tmp_path / "libmain.a", "--from-shared", "--torch", torch, "-o", tmp_path / "link")

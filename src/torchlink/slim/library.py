@@ -5,29 +5,35 @@ is known by its index in address order. Code is kept or removed a piece at a tim
 """
 
 import functools
+import mmap
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 
 import numpy as np
 
-from torchlink.formats.binary import DAMAGE
+from torchlink.formats.binary import DAMAGE, Bytes
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.reader import Elf, Section
 from torchlink.formats.elf.tables import Flags, Numbers
 from torchlink.formats.files import map_file
 from torchlink.formats.symbols import shorten
-from torchlink.slim.names import NameIndex
+from torchlink.slim.arrays import distinct
+from torchlink.slim.names import Names, symbol_rows
 from torchlink.slim.strings import string_starts
 
 MAX_SIZE = (1 << 31) - (1 << 26)
 """A 32-bit displacement reaches 2 GiB, and the stubs and the linker add to the library."""
 
-_MKL = re.compile(r"mkl_(?:blas|lapack|dft|vml|vsl|serv|spblas|sparse|pds|trans)_")
+_MKL = r"^mkl_(?:blas|lapack|dft|vml|vsl|serv|spblas|sparse|pds|trans)_"
 _MKL_GAP = 1 << 23
 """Functions of MKL that lie further apart than this, in bytes, have other code between them."""
 _PADDING = 256
 """The most that a linker leaves between two functions, in bytes."""
+_STRETCH = 1 << 23
+"""About how many bytes of code are handed out at once."""
 _REQUIRED = ".text .rodata .dynamic .dynsym .dynstr .strtab .init_array .eh_frame .eh_frame_hdr"
 _UNWIND = (".eh_frame", ".eh_frame_hdr", ".gcc_except_table")
 _CONSTRUCTOR = r"^_GLOBAL__sub_I_|^_Z41__static_initialization_and_destruction"
@@ -66,7 +72,7 @@ class Library:
             if section.type != tables.SHT_NOBITS and section.offset + section.size > len(elf.data):
                 raise ValueError("a section ends past the file")
         self.text = self.sections[".text"]
-        self.symbols = tables.symbols(elf, self.sections[".symtab"])
+        self.symbols = symbol_rows(elf, self.sections[".symtab"])
         self.exports = tables.symbols(elf, self.sections[".dynsym"])
         self.frames = tables.frames(elf, self.sections[".eh_frame"], self.sections[".eh_frame_hdr"])
 
@@ -75,17 +81,12 @@ class Library:
         self.starts: Numbers = distinct(np.append(objects, strings))
         self.is_strings: Flags = ~np.isin(self.starts, objects, kind="sort", assume_unique=True)
         """Stretches of the pool of string literals."""
+        self.frame_owners = self.piece_at(self.frames.code)
+        """The piece of each unwind record."""
         self.sizes: Numbers = np.diff(self.starts, append=self.starts[-1])
         self.is_code: Flags = within(self.starts, self.text)
         self.is_data: Flags = within(self.starts, *self.object_sections())
-        self.names: dict[int, list[str]] = {}
-        """Each named piece's symbols. Several are aliases of one another."""
-        self.files: dict[int, str] = {}
-        """The source file of each piece that has a local symbol."""
-        self._name_pieces()
-        self._all_names = [name for names in self.names.values() for name in names]
-        self._owners = [piece for piece, names in self.names.items() for _ in names]
-        self._index = NameIndex(self._all_names)
+        self.names = Names(elf, self.sections[".symtab"], self._named_pieces(), len(self))
         rows, names = self.exports
         pieces = self.piece_at(rows["address"]).tolist()
         self.exported = {
@@ -102,19 +103,24 @@ class Library:
         """The code that initialises the variables of one source file."""
         variables = [s for name, s in self.sections.items() if name in (".data", ".bss")]
         self.is_variable = within(self.starts, *variables)
-        self.is_cold = np.zeros(len(self), bool)
+        cold = [piece for piece, name in self.names.items() if ".cold" in name]
+        cold_names = np.bincount(np.array(cold, int), minlength=len(self))
+        self.is_cold = (cold_names > 0) & (cold_names == self.names.count)
         """The seldom-run parts that the compiler has split from their functions."""
-        self.is_cold[[p for p, names in self.names.items() if all(".cold" in n for n in names)]] = 1
         self.runs_on = self.is_assembly & np.roll(self.is_code, -1)
         """Assembly after which comes a piece without a name."""
-        self.runs_on[np.array(list(self.names), int) - 1] = False
+        self.runs_on[self.names.owners - 1] = False
         self.ends, self.is_whole_object = self._measure()
         """Where each piece's padding starts, and whether one data symbol spans the piece."""
 
     def __getstate__(self) -> dict[str, object]:
         """It is stored without its file, which the reader gives it again, and what made it."""
-        left_out = ("elf", "symbols", "_all_names", "_owners", "_index", "_other_parts")
+        left_out = ("elf", "symbols", "_other_parts")
         return {name: value for name, value in vars(self).items() if name not in left_out}
+
+    def reopen(self, elf: Elf) -> None:
+        """Give a stored library its file."""
+        self.elf, self.names.data = elf, elf.data
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -125,7 +131,7 @@ class Library:
 
     def name(self, piece: int) -> str:
         """A piece's first symbol, or nothing."""
-        return self.names.get(piece, [""])[0]
+        return next(iter(self.names[piece]), "")
 
     def describe(self, piece: int) -> str:
         """A piece for people to read."""
@@ -134,7 +140,7 @@ class Library:
     def unexplained(self, address: int, what: str) -> UnsuitableError:
         """The error for a place that the method does not understand."""
         piece = int(self.piece_at(np.array([address]))[0])
-        inside = f", in `{self.describe(piece)}`," if piece in self.names else ""
+        inside = f", in `{self.describe(piece)}`," if self.name(piece) else ""
         return UnsuitableError(f"the place {address:#x}{inside} {what}")
 
     def offset_of(self, addresses: Numbers) -> Numbers:
@@ -152,15 +158,18 @@ class Library:
     @functools.cached_property
     def _other_parts(self) -> dict[int, list[int]]:
         cold: dict[str, list[int]] = {}
-        for name, piece in zip(self._all_names, self._owners, strict=True):
+        for piece, name in self.names.items():
             if ".cold" in name:
                 cold.setdefault(_COLD.sub("", name), []).append(piece)
         found: dict[int, list[int]] = {}
-        for name, piece in zip(self._all_names, self._owners, strict=True):
-            parts = cold.get(name, [])
-            for part in [p for p in parts if self.files[p] == self.files[piece]] or parts:
-                found.setdefault(piece, []).append(part)
-                found.setdefault(part, []).append(piece)
+        file = self.names.file
+        for piece, name in self.names.items():
+            if parts := cold.get(name):
+                if len(parts) > 1:
+                    parts = [p for p in parts if file(p) == file(piece)] or parts
+                for part in parts:
+                    found.setdefault(piece, []).append(part)
+                    found.setdefault(part, []).append(piece)
         return found
 
     @functools.cached_property
@@ -174,25 +183,24 @@ class Library:
         return np.where(starts, bounds[np.searchsorted(bounds, starts, "right")] - starts, 0)
 
     def named(self, pattern: str) -> Flags:
-        """The pieces that have a symbol in which the pattern is found. Not for a stored library."""
-        found = np.zeros(len(self), bool)
-        found[[self._owners[number] for number in self._index.search(pattern)]] = True
-        return found
+        """The pieces that have a symbol in which the pattern is found."""
+        return self.names.matching(pattern)
 
-    def open_code(self) -> list[tuple[int, bytes]]:
+    def open_code(self) -> Iterator[tuple[int, bytes]]:
         """Each stretch of code that may be read, with its address. This is the only way to code.
 
         MKL's licence forbids disassembly, so its bytes are in none of them.
         """
-        stretches = []
         for section in self.sections.values():
             if section.flags & tables.SHF_EXECINSTR:
                 readable = within(self.starts, section) & ~self.is_mkl
                 bounds = self.starts[np.flatnonzero(np.diff(readable, prepend=False))]
                 shift = section.offset - section.address
-                for start, end in bounds.reshape(-1, 2).tolist():
-                    stretches.append((start, self.elf.data[start + shift : end + shift]))
-        return stretches
+                for first, last in bounds.reshape(-1, 2).tolist():
+                    cuts = self.starts[self.piece_at(np.arange(first, last, _STRETCH))]
+                    for start, end in pairwise([*distinct(cuts).tolist(), last]):
+                        yield start, self.elf.data[start + shift : end + shift]
+                        release_pages(self.elf.data)
 
     def slot_tables(self) -> list[Section]:
         """The GOT and the PLT, through which code reaches exported symbols."""
@@ -224,7 +232,7 @@ class Library:
         ]
 
     def _measure(self) -> tuple[Numbers, Flags]:
-        rows = self.symbols.rows
+        rows = self.symbols
         rows = rows[(rows["section"] != 0) & (rows["info"] & 15 != tables.STT_TLS)]
         starts = np.concatenate([rows["address"], self.frames.code])
         sizes = np.concatenate([rows["size"], self.frames.code_size])
@@ -246,7 +254,7 @@ class Library:
 
     def _code_starts(self) -> list[Numbers]:
         """Functions, by symbol or by unwind record. A label inside a function starts nothing."""
-        rows = self.symbols.rows
+        rows = self.symbols
         rows = rows[within(rows["address"], self.text) & _is_entry(rows)]
         starts = np.concatenate([rows["address"], self.frames.code])
         sizes = np.concatenate([rows["size"], self.frames.code_size])
@@ -256,7 +264,7 @@ class Library:
 
     def _data_starts(self) -> list[Numbers]:
         """Objects, the unnamed stretches between them, slots, and the sections' bounds."""
-        rows = self.symbols.rows
+        rows = self.symbols
         rows = rows[(rows["info"] & 15 == tables.STT_OBJECT) & (rows["size"] > 0)]
         rows = rows[within(rows["address"], *self._cut_sections())]
         starts = _outermost(rows["address"], rows["size"])
@@ -272,33 +280,27 @@ class Library:
 
     def _string_starts(self) -> Numbers:
         """None lies inside an object that has a symbol."""
-        rodata, rows = self.sections[".rodata"], self.symbols.rows
+        rodata, rows = self.sections[".rodata"], self.symbols
         cuts = rodata.address + string_starts(tables.contents(self.elf, rodata))
         rows = rows[within(rows["address"], rodata)]
         starts = np.concatenate([rows["address"], cuts])
         return np.intersect1d(cuts, _outermost(starts, np.append(rows["size"], 0 * cuts)))
 
-    def _name_pieces(self) -> None:
-        rows = self.symbols.rows
+    def _named_pieces(self) -> Numbers:
+        """For each symbol, the piece that it names, or -1."""
+        rows = self.symbols
         kinds = rows["info"] & 15
         pieces = self.piece_at(rows["address"])
         begins = (self.starts[pieces] == rows["address"]) & (rows["section"] != 0)
         begins &= _is_entry(rows) | (kinds == tables.STT_OBJECT)
-        file_rows = np.where(kinds == tables.STT_FILE, np.arange(len(rows)), 0)
-        file_rows = np.where(rows["info"] >> 4, 0, np.maximum.accumulate(file_rows))
-        names = self.symbols.names
-        for row, piece, file in np.stack([np.arange(len(rows)), pieces, file_rows])[
-            :, begins
-        ].T.tolist():
-            self.names.setdefault(piece, []).append(names[row])
-            self.files.setdefault(piece, names[file])
+        return np.where(begins, pieces, -1)
 
     def _find_mkl(self) -> Flags:
         """MKL lies in runs of C and Fortran functions, each bounded by other projects' C++."""
         found = np.zeros(len(self), bool)
-        code = [(piece, names[0]) for piece, names in self.names.items() if self.is_code[piece]]
-        own = np.sort([piece for piece, name in code if _MKL.match(name)]).astype(int)
-        others = np.array([0, len(self), *(piece for piece, name in code if name.startswith("_Z"))])
+        own = np.flatnonzero(self.is_code & self.names.first_matching(_MKL))
+        others = np.flatnonzero(self.is_code & self.names.first_matching("^_Z"))
+        others = np.append(others, [0, len(self)])
         for run in np.split(own, np.flatnonzero(np.diff(self.starts[own]) > _MKL_GAP) + 1):
             if len(run):
                 found[others[others < run[0]].max() + 1 : others[others > run[-1]].min()] = True
@@ -306,7 +308,7 @@ class Library:
 
     def _find_assembly(self) -> Flags:
         """Code that is not one compiled function: no symbol spans it, or one starts inside it."""
-        rows = self.symbols.rows
+        rows = self.symbols
         rows = rows[within(rows["address"], self.text) & (rows["info"] & 15 != tables.STT_SECTION)]
         pieces = self.piece_at(rows["address"])
         found = self.is_code.copy()
@@ -329,6 +331,12 @@ def library_of(elf: Elf) -> Library:
         return Library(elf)
 
 
+def release_pages(data: Bytes) -> None:
+    """The pages of a mapped file count as the process's memory from when they are first read."""
+    if sys.platform == "linux" and isinstance(data, mmap.mmap):
+        data.madvise(mmap.MADV_DONTNEED)
+
+
 def _is_entry(rows: tables.Rows) -> Flags:
     """Functions, and global labels: assembly often leaves out a symbol's type."""
     is_global_label = (rows["info"] & 15 == 0) & (rows["info"] >> 4 != 0)
@@ -341,12 +349,6 @@ def within(addresses: Numbers, *sections: Section) -> Flags:
     for section in sections:
         found |= (addresses >= section.address) & (addresses < section.address + section.size)
     return found
-
-
-def distinct(values: Numbers) -> Numbers:
-    """As `np.unique`, which hashes, and takes many times as long for a million addresses."""
-    ordered = np.sort(values)
-    return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]])
 
 
 def _outermost(starts: Numbers, sizes: Numbers) -> Numbers:

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-import numpy as np
-
+from torchlink.base.command import thread_pool
 from torchlink.base.errors import TorchlinkError
 from torchlink.base.output import new_file, scratch_folder
 from torchlink.base.progress import Progress, silent
@@ -120,16 +119,23 @@ def for_program(
     are for the message of a function that was removed.
     """
     message = _message(what, "torchlink static", by_cmake)
-    made = _objects(linker, needs, folder, final_folder, message, _PRIORITY, progress)
-    core_path = linker.dependencies[CORE]
-    with _unsuitable_is_refused(core_path):
-        core = read_library(core_path)
-        whole = Choice(core.is_code | core.is_data, core.exported.keys(), priority=_CORE_PRIORITY)
-        written = write_object(core, find_relocations(core), whole, os.path.join(folder, "c10.o"))
+    # Hashing libtorch and reading its analysis leave the interpreter free for this.
+    with thread_pool(1) as pool:
+        core = pool.submit(_write_core, linker, os.path.join(folder, "c10.o"))
+        made = _objects(linker, needs, folder, final_folder, message, _PRIORITY, progress)
+        written = core.result()
     words = [os.path.join(final_folder, name) for name in (*map(file_name, made.paths), "c10.o")]
     words += made.supply.arguments
     words += toolchain.libraries_for_program(linker, made.written.imports | written.imports)
     return words, made.report(needs, made.written.size + written.size, 0)
+
+
+def _write_core(linker: Linker, output: str) -> Written:
+    """All of libc10, which is small."""
+    with _unsuitable_is_refused(path := linker.dependencies[CORE]):
+        core = read_library(path)
+        whole = Choice(core.is_code | core.is_data, core.exported.keys(), priority=_CORE_PRIORITY)
+        return write_object(core, find_relocations(core, linker.environment), whole, output)
 
 
 @contextmanager
@@ -150,31 +156,36 @@ def _objects(
     progress: Progress,
 ) -> _Objects:
     needs = needs._replace(users=[*needs.users, linker.dependencies[CORE]])
-    with _unsuitable_is_refused(linker.library):
+    is_program, is_python = priority is not None, needs.all_registrations
+    # The compiler works while the object is written.
+    with _unsuitable_is_refused(linker.library), thread_pool(1) as pool:
+        runtime = pool.submit(
+            toolchain.compile_runtime, linker, folder, message, is_program, is_python
+        )
         progress("reading libtorch's symbols", 0, STEPS)
         library, relocations, surveyed = survey(linker.library, linker.environment, progress)
         progress("following the program's calls", 3, STEPS)
-        kept, entry_points, offered = _with_blas(linker, library, relocations, surveyed, needs)
+        kept, entry_points, offered = _with_blas(linker, library, surveyed, needs)
         notes = _refuse_unsupplied(linker, library, surveyed, kept, entry_points, needs)
         progress("writing the objects", 4, STEPS)
+        supply = pool.submit(linker.blas.supply, sorted(entry_points), folder, final_folder)
         wrapped = {p: name for p, name in hooks.find_lookups(library).items() if kept.pieces[p]}
         choice = _choice(surveyed, kept)._replace(
-            offered=offered, priority=priority, wrapped=wrapped
+            offered=offered,
+            priority=priority,
+            wrapped=wrapped,
+            redirected=_newer_kernels(relocations, surveyed, kept),
         )
         asked = {p: n for p in offered for n in library.names[p] if n in needs.wrapped_functions}
         choice = choice._replace(wrapped={**choice.wrapped, **asked})
         path = os.path.join(folder, "torch_cpu.o")
-        written = write_object(
-            library, _with_newer_kernels(relocations, surveyed, kept), choice, path
+        written = write_object(library, relocations, choice, path)
+        missing = reach.unregistered(surveyed, kept)
+        hooked = hooks.compile_hooks(
+            linker.compiler, linker.environment, folder, written.imports, missing
         )
-    is_program, is_python = priority is not None, needs.all_registrations
-    paths = [toolchain.compile_runtime(linker, folder, message, is_program, is_python), path]
-    missing = reach.unregistered(surveyed, kept)
-    paths += hooks.compile_hooks(
-        linker.compiler, linker.environment, folder, written.imports, missing
-    )
-    supply = linker.blas.supply(sorted(entry_points), folder, final_folder)
-    return _Objects(library, surveyed, kept, written, paths, supply, notes)
+        paths = [runtime.result(), path, *hooked]
+        return _Objects(library, surveyed, kept, written, paths, supply.result(), notes)
 
 
 def _choice(surveyed: Survey, kept: Kept) -> Choice:
@@ -195,19 +206,17 @@ def _choice(surveyed: Survey, kept: Kept) -> Choice:
 
 
 def _with_blas(
-    linker: Linker, library: Library, relocations: Rows, surveyed: Survey, needs: Needs
+    linker: Linker, library: Library, surveyed: Survey, needs: Needs
 ) -> tuple[Kept, dict[str, int], list[int]]:
     """What stays; MKL's entry points, with their pieces; and what `--blas` calls."""
     question = reach.ask(library, surveyed, needs, linker.cpu)
-    into_mkl = relocations[symbols.to_mkl(library, relocations)]
     imported = {n: library.exported[n] for n in question.symbols}
     imported = {name: piece for name, piece in imported.items() if library.is_mkl[piece]}
     called = set(needs.local_symbols)
     while True:
-        named = library.names.items() if called else ()
-        offered = [piece for piece, names in named if not called.isdisjoint(names)]
+        offered = sorted({piece for piece, _ in library.names.among(called)})
         kept = reach.answer(library, surveyed, question.including(offered, "`--blas` calls it"))
-        used = into_mkl[kept.pieces[into_mkl["source"]]]
+        used = surveyed.into_mkl[kept.pieces[surveyed.into_mkl["source"]]]
         names = symbols.mkl_names(library, used)
         entry_points = dict(zip(names, used["piece"].tolist(), strict=True)) | imported
         wanted = {name for entry_point in entry_points for name in linker.blas.needs(entry_point)}
@@ -216,21 +225,18 @@ def _with_blas(
         called |= wanted
 
 
-def _with_newer_kernels(relocations: Rows, surveyed: Survey, kept: Kept) -> Rows:
+def _newer_kernels(relocations: Rows, surveyed: Survey, kept: Kept) -> dict[int, int]:
     """Put a newer CPU's kernel where `--cpu` has dropped one.
 
     ATen takes any CPU for the oldest where it cannot read `/proc`, as in an empty root folder.
     """
-    newer = surveyed.newer_variants
-    index = np.flatnonzero(np.isin(relocations["source"], [*newer, *newer.values()]))
-    rows = dict(zip(relocations["source"][index].tolist(), index.tolist(), strict=True))
-    for variable in newer:
-        other = variable
-        while other in newer and not kept.pieces[relocations["piece"][rows[other]]]:
+    newer, found = surveyed.newer_variants, {}
+    for row in newer:
+        other = row
+        while other in newer and not kept.pieces[relocations["piece"][other]]:
             other = newer[other]
-        for column in ("target", "piece", "symbol"):
-            relocations[column][rows[variable]] = relocations[column][rows[other]]
-    return relocations
+        found[row] = other
+    return found
 
 
 def _refuse_unsupplied(

@@ -124,6 +124,19 @@ def test_a_function_of_the_c_library_is_left_to_the_linker(tmp_path):
     assert not symbols(path) & set(names)
 
 
+def test_an_object_is_compiled_again_only_if_the_compiler_would_read_something_else(tmp_path):
+    header, log = tmp_path / "forced.h", tmp_path / "log"
+    compiler = ["sh", "-c", f'echo "$@" >> {log}; exec c++ -include {header} "$@"', "sh"]
+    environment = Environment.current().with_variables(TORCHLINK_CACHE=str(tmp_path / "cache"))
+    replacement = choose("onednn", str(blas.LIBRARY), compiler, environment)
+    for number, (name, compilations) in enumerate([("first", 1), ("first", 1), ("second", 2)]):
+        header.write_text(f"int {name} = 1;")
+        (folder := tmp_path / str(number)).mkdir()
+        (path,) = replacement.supply(["dgesdd_"], str(folder)).arguments
+        assert {name, "dgesdd_"} <= symbols(path)
+        assert log.read_text().split().count("-c") == compilations
+
+
 def test_a_name_from_a_binary_never_becomes_code(tmp_path):
     with pytest.raises(TorchlinkError, match="is not the name of"):
         onednn().supply(["f(); int g"], str(tmp_path))

@@ -124,9 +124,7 @@ def link(linker: Linker, name: str, inputs: Sequence[str], folder: str) -> str:
 
 
 def _run(linker: Linker, words: Sequence[str], folder: str, step: str) -> None:
-    program, *more = linker.compiler
-    program = os.path.abspath(program) if os.sep in program else program
-    result = command.run([program, *more, *words], linker.environment, cwd=folder)
+    result = command.run([*linker.compiler, *words], linker.environment, cwd=folder)
     if result.returncode:
         lines = result.stderr.decode(errors="replace").splitlines() or ["no message"]
         reason = next((line for line in lines if re.search("error|undefined", line)), lines[0])

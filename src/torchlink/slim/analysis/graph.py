@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchlink.formats.elf.tables import Flags, Numbers, ranges
+from torchlink.formats.elf.tables import Flags, Numbers, Rows, ranges
 
 
 class Edges(NamedTuple):
@@ -74,7 +74,9 @@ class Graph:
 
     def settled(self) -> "Graph":
         """Call this after the last edge is added, and before a search."""
-        self.plain = [join(*self.plain)]
+        # Nothing is computed with them from now on, and half the size is read in half the time.
+        narrow: list[Rows] = [column.astype(np.int32) for column in join(*self.plain)]
+        self.plain = [Edges(*narrow)]
         self._gates = np.array(self.gated, np.int64).reshape(-1, 3).T
         self.gated = []
         return self
@@ -85,7 +87,7 @@ class Graph:
         (edges,) = self.plain
         live = np.zeros(self.pieces + len(self.switches), bool)
         parent = np.full(len(live), -1)
-        first = np.searchsorted(edges.source, np.arange(len(live) + 1))
+        first = np.append(0, np.cumsum(np.bincount(edges.source, minlength=len(live))))
         source, target, switch = self._gates
         while len(frontier):
             was_on = live[switch]

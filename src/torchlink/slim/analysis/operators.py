@@ -10,6 +10,7 @@ from torchlink.formats.symbols import demangle
 from torchlink.libtorch.operators import closure
 from torchlink.slim.analysis.blocks import block_of
 from torchlink.slim.analysis.references import References
+from torchlink.slim.arrays import distinct
 from torchlink.slim.library import Library, UnsuitableError
 
 _SCHEMA = re.compile(r"(\w+::)?(\w+(?:\.\w+)?)\(.*\) ?->")
@@ -40,12 +41,11 @@ class Operators:
         constants = tables.contents(library.elf, rodata).tobytes()
         strings = {
             address: _string(constants, address - rodata.address)
-            for address in np.unique(references.strings.target).tolist()
+            for address in distinct(references.strings.target).tolist()
         }
         self.entries = [
             (piece, struct)
-            for piece, names in library.names.items()
-            for name in names
+            for piece, name in library.names.items()
             if "4_ops" in name and (struct := closure.called_struct(name))
         ]
         """Each `at::_ops::NAME::call` and `::redispatch`, with its NAME."""

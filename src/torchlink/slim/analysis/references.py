@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchlink.base.environment import Environment
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.tables import Flags, Numbers, Rows, ranges
 from torchlink.slim.analysis.graph import Edges, join
+from torchlink.slim.arrays import among, distinct, joined
 from torchlink.slim.library import Library, reading, within
 from torchlink.slim.relocations import NOWHERE, Kind, make_relocations
 from torchlink.slim.x86_64 import relocation_types
@@ -41,27 +43,27 @@ class References(NamedTuple):
     """The source holds an address in read-only data. The target is that address, not a piece."""
 
 
-def find_relocations(library: Library) -> Rows:
+def find_relocations(library: Library, environment: Environment) -> Rows:
     """Those of the code, of its exception tables and of the data."""
     require_disassembler()
     from torchlink.slim.x86_64.decode import decode
 
     loaded = _dynamic_relocations(library)
-    code = decode(library)
-    in_text = library.is_code[code["source"]]
-    own = _through_got(library, _through_plt(library, code[in_text], code[~in_text]), loaded)
+    own = _through_got(library, _through_plt(library, decode(library, environment)), loaded)
     is_pointer = np.isin(loaded["kind"], relocation_types.POINTERS)
     pointers = loaded[is_pointer & ~within(loaded["place"], *library.slot_tables())]
     pointers["kind"] = Kind.POINTER
-    relocations = np.concatenate([own, _caught_types(library), pointers])
+    relocations = joined([own, _caught_types(library), pointers])
+    del own  # Each copy takes over 100 MB.
     _place_targets(library, relocations)
-    return relocations[~_is_mkl_table(library, relocations)]
+    return relocations.compress(~_is_mkl_table(library, relocations))
 
 
 def _dynamic_relocations(library: Library) -> Rows:
     """What the loader writes, in order of place. The kind is still the relocation's type."""
     with reading():
-        rows = np.sort(tables.relocations(library.elf), order="address")
+        rows = tables.relocations(library.elf)
+        rows = rows.take(np.argsort(rows["address"], kind="stable"))
         rows = rows[rows["type"] != relocation_types.NONE]
         symbol = library.exports.rows[rows["symbol"]]
     known = np.isin(rows["type"], relocation_types.POINTERS + relocation_types.THREAD_LOCAL)
@@ -77,14 +79,17 @@ def _dynamic_relocations(library: Library) -> Rows:
     return relocations
 
 
-def _through_plt(library: Library, relocations: Rows, of_entries: Rows) -> Rows:
-    """Aim each branch to an entry of the PLT at the entry's slot in the GOT."""
+def _through_plt(library: Library, decoded: Rows) -> Rows:
+    """Those of functions. A branch to an entry of the PLT is aimed at its slot in the GOT."""
+    in_text = library.is_code[decoded["source"]]
+    relocations, of_entries = decoded.compress(in_text), decoded.compress(~in_text)
     slots = np.zeros(len(library), np.int64)
     jumps = of_entries[of_entries["kind"] == Kind.CALL_SLOT]
     slots[jumps["source"]] = jumps["target"]
-    slot = slots[library.piece_at(relocations["target"])]
-    through = (slot != 0) & (relocations["kind"] == Kind.BRANCH)
-    relocations["target"][through] = slot[through]
+    leaves_text = ~within(relocations["target"], library.text)
+    index = np.flatnonzero(leaves_text & (relocations["kind"] == Kind.BRANCH))
+    slot = slots[library.piece_at(relocations["target"][index])]
+    relocations["target"][index[slot != 0]] = slot[slot != 0]
     return relocations
 
 
@@ -93,9 +98,9 @@ def _through_got(library: Library, relocations: Rows, loaded: Rows) -> Rows:
     empty = [section.address for section in library.sections.values() if not section.size]
     names_nothing = (relocations["kind"] == Kind.ADDRESS) & np.isin(relocations["target"], empty)
     index = np.flatnonzero(within(relocations["target"], *library.slot_tables()) & ~names_nothing)
-    users = relocations[index]
+    users = relocations.take(index)
     loaded = np.append(loaded, make_relocations(0, 0, 0, 0, relocation_types.NONE))
-    slots = loaded[np.searchsorted(loaded["place"][:-1], users["target"])]
+    slots = loaded.take(np.searchsorted(loaded["place"][:-1], users["target"]))
     is_module = slots["kind"] == relocation_types.TLS_MODULE
     if (
         lost := (slots["place"] != users["target"]) | (users["kind"] == Kind.ADDRESS) ^ is_module
@@ -114,14 +119,14 @@ def _through_got(library: Library, relocations: Rows, loaded: Rows) -> Rows:
     filled = loaded[np.searchsorted(loaded["place"][:-1], second)]
     written = tables.words(file)[library.offset_of(second)]
     users["target"][is_module] = np.where(filled["place"] == second, filled["target"], written)
-    relocations[index] = users
+    for column in ("target", "symbol", "in_slot", "kind"):
+        relocations[column][index] = users[column]
     return relocations
 
 
 def _caught_types(library: Library) -> Rows:
     """The types that each function catches, and the routine that its unwind record names."""
-    frames, found = library.frames, []
-    owners = library.piece_at(frames.code)
+    frames, owners, found = library.frames, library.frame_owners, []
     chosen = library.is_code[owners] & ~library.is_mkl[owners] & (frames.handlers != 0)
     with reading():
         starts = library.offset_of(frames.handlers[chosen])
@@ -155,20 +160,25 @@ def _place_targets(library: Library, relocations: Rows) -> None:
     relocations["piece"][index] = piece
 
 
+def to_mkl(library: Library, relocations: Rows) -> Flags:
+    """The relocations whose target is MKL's code."""
+    return np.asarray((relocations["piece"] != NOWHERE) & library.is_mkl[relocations["piece"]])
+
+
 def _is_mkl_table(library: Library, relocations: Rows) -> Flags:
     """Pointers to MKL's code are MKL's own, but for those in a C++ object or that code loads."""
-    to_mkl = (relocations["kind"] == Kind.POINTER) & (relocations["piece"] != NOWHERE)
-    to_mkl &= library.is_mkl[relocations["piece"]]
+    found = (relocations["kind"] == Kind.POINTER) & to_mkl(library, relocations)
     loaded = relocations["target"][np.isin(relocations["kind"], (Kind.LOAD, Kind.CALL_SLOT))]
-    is_torchs = library.named("^_Z")[relocations["source"]] | np.isin(relocations["place"], loaded)
-    return np.asarray(to_mkl & ~is_torchs)
+    pointers = relocations[found]
+    found[found] = ~library.named("^_Z")[pointers["source"]] & ~among(pointers["place"], loaded)
+    return np.asarray(found)
 
 
 def as_edges(library: Library, relocations: Rows) -> References:
     """Which piece needs which."""
     is_end = library.named(_NAMES_END_OF_DATA)[relocations["source"]]
-    relocations = relocations[~(is_end & library.is_variable[relocations["piece"]])]
-    own = relocations[relocations["piece"] != NOWHERE]
+    relocations = relocations.compress(~(is_end & library.is_variable[relocations["piece"]]))
+    own = relocations.compress(relocations["piece"] != NOWHERE)
     kind = own["kind"]
     edges = Edges(own["source"].astype(np.int64), own["piece"].astype(np.int64))
     is_call = np.isin(kind, (Kind.BRANCH, Kind.SHORT, Kind.CASE))
@@ -239,7 +249,7 @@ def _through_pools(own: Rows, pools: Flags) -> Edges:
 
 def _to_nearby_tables(library: Library, relocations: Rows, pools: Flags) -> Edges:
     """From code that points near a table of pointers, to that table."""
-    holders = np.unique(relocations["source"][relocations["kind"] == Kind.POINTER])
+    holders = distinct(relocations["source"][relocations["kind"] == Kind.POINTER])
     tables_ = np.intersect1d(
         indexed_pieces(library, relocations),
         holders[(library.sizes[holders] > 8) & ~pools[holders]],

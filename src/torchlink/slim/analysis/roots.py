@@ -59,7 +59,7 @@ def wanted(library: Library, operators: Operators, needs: Needs) -> Wanted:
         switches, pieces = look_up(library, operators, name, "--keep")
         pieces.update(p for p, s in operators.entries if operators.of_struct[s] in switches)
         found.add("`--keep` names it", pieces, switches or {name})
-        found.symbols.update(s for p in pieces for s in library.names.get(p, ()))
+        found.symbols.update(s for p in pieces for s in library.names[p])
     optional = library.exported.keys() & set(needs.optional_symbols)
     data = [library.exported[name] for name in optional]
     found.add("it must stay exported", (piece for piece in data if not library.is_code[piece]))
@@ -143,6 +143,6 @@ def _functions(library: Library, name: str) -> Iterator[int]:
         return
     last = name.rpartition("::")[2]
     mangled = f"{len(last)}{last}"
-    for piece, symbols in library.names.items():
-        if name in symbols or any(mangled in s and signature(s).template == name for s in symbols):
+    for piece, symbol in library.names.items():
+        if name == symbol or (mangled in symbol and signature(symbol).template == name):
             yield piece

@@ -82,7 +82,7 @@ class Rules:
         if not pattern:
             return []
         found = self._library.named(pattern) & self._library.is_code
-        return list(map(int, np.flatnonzero(found)))
+        return np.flatnonzero(found).tolist()
 
     def _gate(
         self, calls: Edges, held: Edges, kernels: list[int], generated: dict[int, list[str]]
@@ -147,7 +147,7 @@ class Rules:
         return held, waits
 
     def _all_match(self, piece: int, pattern: str) -> bool:
-        return all(re.search(pattern, name) for name in self._library.names.get(piece, [""]))
+        return all(re.search(pattern, name) for name in self._library.names[piece] or [""])
 
     def _generated_kernels(self, kernels: list[int]) -> dict[int, list[str]]:
         """Kernels whose name says which operator they serve. All of their aliases must."""
@@ -206,7 +206,7 @@ class Rules:
             if (block := block_of(library.name(piece))) and block.namespace in namespaces:
                 gates[piece] = block.namespace
             for feature in self._features:
-                if feature.files and re.search(feature.files, library.files[piece]):
+                if feature.files and re.search(feature.files, library.names.file(piece)):
                     gates[piece] = feature.name
         return gates | self._helpers(gates)
 

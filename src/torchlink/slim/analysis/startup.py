@@ -19,6 +19,7 @@ from torchlink.slim.analysis.blocks import Block, Registration
 from torchlink.slim.analysis.graph import Edges, Graph, edges_of
 from torchlink.slim.analysis.operators import Operators
 from torchlink.slim.analysis.references import SMALL_OVERSHOOT, SMALLEST_ARRAY, may_overshoot
+from torchlink.slim.arrays import among, joined
 from torchlink.slim.features import ALL_REGISTRATIONS, NAMESPACE_SWITCHES, REGISTRIES
 from torchlink.slim.hooks import find_lookups
 from torchlink.slim.library import Library, within
@@ -56,7 +57,10 @@ class Startup:
         """`kernels` have their operators, and `keys` are features with their dispatch keys."""
         self._library, self._operators, self._graph, self._keys = library, operators, graph, keys
         self._kernels = kernels
-        self._rows = relocations[np.lexsort((relocations["place"], relocations["source"]))]
+        order = np.argsort(
+            relocations["source"].astype(np.int64) << 32 | relocations["place"], kind="stable"
+        )
+        self._rows = relocations.take(order)
         self._first = np.searchsorted(self._rows["source"], np.arange(len(library) + 1))
         self._is_watched = library.is_variable & ~library.named(registries.UNWATCHED)
         # Every file that sees an inline variable initialises it, unless an earlier one has.
@@ -89,7 +93,7 @@ class Startup:
     def replaces(self, edges: Edges) -> Flags:
         """The references for which this has put conditions into the graph."""
         own = edges_of(self._replaced)
-        return np.isin(edges.source << 32 | edges.target, own.source << 32 | own.target)
+        return among(edges.source << 32 | edges.target, own.source << 32 | own.target)
 
     def _of(self, piece: int) -> Rows:
         return self._rows[self._first[piece] : self._first[piece + 1]]
@@ -152,14 +156,14 @@ class Startup:
         return parts + own
 
     def _variables(self, functions: Iterable[int]) -> list[int]:
-        rows = np.concatenate([self._of(function) for function in functions])
+        rows = joined([self._of(function) for function in functions])
         rows = rows[self._is_watched[rows["piece"]]]
         return sorted(set(rows["piece"].tolist()))
 
     def _effects(self, functions: list[int]) -> list[tuple[str, int]]:
         """What they call, or use of other libraries, but for registrations and harmless things."""
         library = self._library
-        rows = np.concatenate([self._of(f) for f in functions if not library.is_cold[f]])
+        rows = joined([self._of(f) for f in functions if not library.is_cold[f]])
         rows = rows[
             np.isin(rows["kind"], (Kind.BRANCH, Kind.CALL_SLOT)) | (rows["piece"] == NOWHERE)
         ]
@@ -250,7 +254,7 @@ class Startup:
             if not block.key:
                 defining[block.namespace].append(function)
         texts = self._operators.class_schemas
-        for source, address in rows[np.isin(rows["target"], list(texts))][
+        for source, address in rows[among(rows["target"], list(texts))][
             ["source", "target"]
         ].tolist():
             for namespace in _MENTIONED_CLASS.findall(texts[address]):

@@ -3,6 +3,8 @@
 import gc
 from typing import NamedTuple
 
+import numpy as np
+
 from torchlink.base.environment import Environment
 from torchlink.base.progress import Progress
 from torchlink.formats.elf.reader import Elf
@@ -11,11 +13,11 @@ from torchlink.formats.files import map_file
 from torchlink.slim.analysis.graph import Graph
 from torchlink.slim.analysis.operators import Operators
 from torchlink.slim.analysis.parts import projects
-from torchlink.slim.analysis.references import as_edges, find_relocations
+from torchlink.slim.analysis.references import as_edges, find_relocations, to_mkl
 from torchlink.slim.analysis.rules import Rules
 from torchlink.slim.analysis.startup import Optional
 from torchlink.slim.cache import cached
-from torchlink.slim.library import Library, library_of
+from torchlink.slim.library import Library, library_of, release_pages
 
 STEPS = 6
 """Those of a whole job, of which a survey takes the first three."""
@@ -34,7 +36,9 @@ class Survey(NamedTuple):
     onednn_entries: list[int]
     """Those that may be left out of a list, where they must decline and not throw."""
     newer_variants: dict[int, int]
-    """From the variable that holds a kernel's variant for older CPUs, to that for the next."""
+    """From the row of the relocation for a kernel's older variant, to that for the next CPU's."""
+    into_mkl: Rows
+    """The relocations whose target is MKL's code."""
     projects: Numbers
     """For each piece, the project that it comes from."""
 
@@ -44,9 +48,10 @@ def survey(path: str, environment: Environment, progress: Progress) -> tuple[Lib
     elf = Elf(path, map_file(path))
 
     def analyse() -> tuple[Library, Rows, Survey]:
+        release_pages(elf.data)
         library = library_of(elf)
         progress("decoding libtorch, once for each wheel", 1, STEPS)
-        relocations = find_relocations(library)
+        relocations = find_relocations(library, environment)
         progress("finding its registrations, once for each wheel", 2, STEPS)
         return library, relocations, _survey(library, relocations)
 
@@ -58,7 +63,7 @@ def survey(path: str, environment: Environment, progress: Progress) -> tuple[Lib
     finally:
         if was_collecting:
             gc.enable()
-    library.elf = elf
+    library.reopen(elf)
     return library, relocations, surveyed
 
 
@@ -68,6 +73,9 @@ def _survey(library: Library, relocations: Rows) -> Survey:
     rules = Rules(library, relocations, references, operators)
     calls = Graph(len(library))
     calls.plain.append(references.calls)
+    variants = [*rules.newer_variants, *rules.newer_variants.values()]
+    index = np.flatnonzero(np.isin(relocations["source"], variants))
+    rows = dict(zip(relocations["source"][index].tolist(), index.tolist(), strict=True))
     return Survey(
         rules.graph.settled(),
         calls.settled(),
@@ -75,6 +83,7 @@ def _survey(library: Library, relocations: Rows) -> Survey:
         rules.triggers,
         rules.optional,
         list(rules.entries),
-        rules.newer_variants,
+        {rows[older]: rows[newer] for older, newer in rules.newer_variants.items()},
+        relocations[to_mkl(library, relocations)],
         projects(library),
     )

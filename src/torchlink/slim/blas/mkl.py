@@ -13,7 +13,6 @@ from typing import NamedTuple
 from torchlink.base.environment import Environment
 from torchlink.base.errors import FileError, TorchlinkError
 from torchlink.base.text import shell_join
-from torchlink.formats.binary import Bytes
 from torchlink.formats.files import map_file
 from torchlink.libtorch.installs.locate import user_python
 from torchlink.packages.distributions import distributions
@@ -94,19 +93,15 @@ def find_mkl(library: str, environment: Environment, site_folders: Sequence[str]
 def build_of(path: str) -> str | None:
     """The build of the MKL in a library or an archive, such as `20240605`; None if it has none."""
     data = map_file(path)
-    places = list(_places(data, _PRODUCT))
-    for place in places:
+    # From the end, since in a library and in Intel's archive hundreds of megabytes come before.
+    place = last = data.rfind(_PRODUCT)
+    while place >= 0:
         if date := _DATE.search(data[max(place - _NEAR, 0) : place + _NEAR]):
             return date[1].decode()
-    if places:
+        place = data.rfind(_PRODUCT, 0, place)
+    if last >= 0:
         raise FileError(path, "its MKL does not say which build it is")
     return None
-
-
-def _places(data: Bytes, text: bytes) -> Iterator[int]:
-    place = -1
-    while (place := data.find(text, place + 1)) >= 0:
-        yield place
 
 
 def _pythons(library: str, environment: Environment) -> list[Python]:

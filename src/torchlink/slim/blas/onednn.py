@@ -7,7 +7,9 @@ refused: they are large fields of their own, and libtorch holds nothing else tha
 import os
 import re
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
+from torchlink.base.cache import Cache
 from torchlink.base.command import run_checked
 from torchlink.base.environment import Environment
 from torchlink.base.errors import TorchlinkError
@@ -19,9 +21,12 @@ from torchlink.slim.blas.entry_points import (
     part_of_mkl,
 )
 from torchlink.slim.blas.supply import Supply
+from torchlink.slim.names import symbols_among
 
 SOURCE = os.path.join(os.path.dirname(__file__), "source")
 
+_MAX_OBJECTS = 64
+"""How many stay in the cache. Each is under a megabyte."""
 _OPTIONS = (
     *("-std=c++17", "-O2", "-fPIC", "-ffunction-sections", "-fdata-sections", "-Wno-psabi"),
     # These let loops be vectorised, and none of them assumes that numbers are finite.
@@ -37,8 +42,9 @@ class OneDnn:
         self._environment = environment
         self._macros: list[str] = []
         self._callable: set[str] = set()
+        present = symbols_among(library, {ONEDNN_PRODUCT, *SLEEF_FUNCTIONS})
         for macro, names in (("ONEDNN", {ONEDNN_PRODUCT}), ("SLEEF", SLEEF_FUNCTIONS)):
-            if all(_has_symbol(library, name) for name in names):
+            if names <= present:
                 self._macros.append(f"TORCHLINK_HAS_{macro}")
                 self._callable |= names
 
@@ -56,15 +62,25 @@ class OneDnn:
     ) -> Supply:
         if not entry_points:
             return Supply([], [])
-        with open(os.path.join(folder, "blas.cpp"), "w") as source:
-            source.write(self._source(sorted(set(entry_points))))
-        # Relative names keep the folder's out of the object, which is then the same on every run.
-        command = [*self._compiler, *_OPTIONS, "-iquote", SOURCE, "-c", "blas.cpp", "-o", "blas.o"]
-        if os.sep in command[0]:
-            command[0] = os.path.abspath(command[0])
-        run_checked(command, self._environment, cwd=folder)
-        os.remove(source.name)
+        source = Path(folder, "blas.cpp")
+        source.write_text(self._source(sorted(set(entry_points))))
+        self._compile(folder)
+        source.unlink()
         return Supply([os.path.join(final_folder or folder, "blas.o")], [])
+
+    def _compile(self, folder: str) -> None:
+        """That takes seconds, so the object is kept under all that the compiler reads."""
+        # Relative names keep the folder's out of the object, which is then the same on every run.
+        command = [*self._compiler, *_OPTIONS, "-iquote", SOURCE, "blas.cpp"]
+        # The macros that `-dD` adds tell the compiler's version and its target.
+        text = run_checked([*command, "-E", "-dD"], self._environment, cwd=folder)
+        cache, key = Cache(self._environment, "blas"), f"{command} {text}"
+        if stored := cache.read(key):
+            Path(folder, "blas.o").write_bytes(stored)
+            return
+        run_checked([*command, "-c", "-o", "blas.o"], self._environment, cwd=folder)
+        cache.write(key, Path(folder, "blas.o").read_bytes())
+        cache.trim(_MAX_OBJECTS)
 
     def _source(self, names: Sequence[str]) -> str:
         lines = [f"#define {macro}" for macro in self._macros]
@@ -79,14 +95,3 @@ class OneDnn:
             elif name in ENTRY_POINTS:
                 lines.append(f"__attribute__((used)) static const auto keep_{name} = &{name};")
         return "\n".join(lines) + "\n"
-
-
-def _has_symbol(library: Elf, name: str) -> bool:
-    """Searches the names as text, since reading half a million symbols would take a second."""
-    if library.lookup(name):
-        return True
-    return any(
-        library.data.find(b"\0%s\0" % name.encode(), table.offset, table.offset + table.size) >= 0
-        for table in library.sections()
-        if table.name == ".strtab"
-    )

@@ -6,12 +6,14 @@ compared, which is any address held outside a virtual table, keeps its own.
 """
 
 import hashlib
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.tables import Flags, Numbers, Rows
+from torchlink.slim.arrays import distinct, gathered
 from torchlink.slim.library import Library
 from torchlink.slim.relocations import NOWHERE, Kind
 
@@ -24,19 +26,21 @@ def twins(library: Library, live: Flags, used: Rows, by_name: Flags, named: Numb
     `used` are the live pieces' relocations, `by_name` those that the linker binds, and `named` the
     pieces that other files know.
     """
-    own = used[used["piece"] != NOWHERE]
-    runs_it = np.isin(own["kind"], (Kind.BRANCH, Kind.CASE, Kind.CALL_SLOT))
-    compared = ~runs_it & ~library.is_class_data[own["source"]]
+    kind, source, target = used["kind"], used["source"], used["piece"]
+    runs_it = np.isin(kind, (Kind.BRANCH, Kind.CASE, Kind.CALL_SLOT))
+    compared = (target != NOWHERE) & ~runs_it & ~library.is_class_data[source]
+    is_tied = (target != NOWHERE) & np.isin(kind, (Kind.SHORT, Kind.CASE, Kind.CATCH))
     foldable = live & library.is_code & ~library.is_assembly
-    foldable[own["piece"][compared]] = foldable[named] = False
-    foldable[own["source"][np.isin(own["kind"], (Kind.SHORT, Kind.CASE, Kind.CATCH))]] = False
+    foldable[target[compared]] = foldable[named] = foldable[source[is_tied]] = False
     pieces = np.flatnonzero(foldable)
-    mine = foldable[used["source"]]
-    relocations, by_name = used[mine], by_name[mine]
 
     # All functions with the same contents start as one kind, which their targets then split.
     identity = np.arange(len(library), dtype=np.uint64)
-    identity[pieces] = _contents(library, pieces, relocations)
+    identity[pieces] = _mix(_code(library, foldable, used), _unwinding(library, foldable))
+    _, kind, alike = np.unique(identity[pieces], return_inverse=True, return_counts=True)
+    foldable[pieces] = alike[kind] > 1
+    pieces, mine = np.flatnonzero(foldable), foldable[source]
+    relocations, by_name = used.compress(mine), by_name[mine]
     inside = (relocations["piece"] != NOWHERE) & ~by_name
     offset = relocations["target"] - np.where(inside, library.starts[relocations["piece"]], 0)
     place = relocations["place"] - library.starts[relocations["source"]]
@@ -44,7 +48,7 @@ def twins(library: Library, live: Flags, used: Rows, by_name: Flags, named: Numb
         place, relocations["kind"], relocations["in_slot"], offset, relocations["symbol"] * by_name
     )
     kinds = 0
-    while (count := len(np.unique(identity[pieces]))) != kinds:
+    while (count := len(distinct(identity[pieces]))) != kinds:
         kinds, sums = count, np.zeros(len(library), np.uint64)
         np.add.at(sums, relocations["source"], _mix(fixed, identity[relocations["piece"]] * inside))
         identity[pieces] = _mix(identity[pieces], sums[pieces])
@@ -54,37 +58,37 @@ def twins(library: Library, live: Flags, used: Rows, by_name: Flags, named: Numb
     return found
 
 
-def _contents(library: Library, pieces: Numbers, relocations: Rows) -> Hashes:
-    """A hash of each function's bytes without the relocated places, and of how it is unwound."""
-    data, frames, text = library.elf.data, library.frames, library.text
-    starts, sizes = library.starts[pieces], (library.ends - library.starts)[pieces]
-    offsets = starts + text.offset - text.address
-    spans = zip(offsets.tolist(), sizes.tolist(), strict=True)
-    code = bytearray().join(data[offset : offset + size] for offset, size in spans) + bytes(4)
-    places = np.cumsum(sizes) - sizes
-    owners = np.searchsorted(pieces, relocations["source"])
-    tables.words(code)[relocations["place"] + (places - starts)[owners]] = 0
+def _code(library: Library, functions: Flags, used: Rows) -> Hashes:
+    """A hash of each function's bytes without the relocated places."""
+    starts, sizes = library.starts[functions], (library.ends - library.starts)[functions]
+    offsets = library.offset_of(starts)
+    code = gathered(library.elf.data, offsets, offsets + sizes)
+    code += bytes(4)
+    places, shift = np.cumsum(sizes) - sizes, np.zeros(len(library), np.int64)
+    shift[functions] = places - starts
+    tables.words(code)[(used["place"] + shift[used["source"]])[functions[used["source"]]]] = 0
+    view, spans = memoryview(code), zip(places.tolist(), sizes.tolist(), strict=True)
+    return _hashes(view[place : place + size] for place, size in spans)
 
-    unwinding: dict[int, bytes] = {}
-    chosen = np.isin(library.piece_at(frames.code), pieces)
+
+def _unwinding(library: Library, functions: Flags) -> Hashes:
+    """A hash of how each function is unwound."""
+    data, chosen = library.elf.data, functions[library.frame_owners]
+    frames = tables.Frames(*(column[chosen] for column in library.frames))
+    owners, table_sizes = library.frame_owners[chosen], library.handler_sizes[chosen]
     record = frames.place + library.sections[".eh_frame"].offset
     # After the function's address come its size, and then the address of its exception table.
     rest = record + np.where(frames.handlers, tables.FRAME_HANDLERS + 4, tables.FRAME_HANDLERS)
     table = library.offset_of(frames.handlers)
-    columns = [frames.code, frames.code_size, frames.common, rest, record + frames.size, table]
-    rows = np.stack([library.piece_at(frames.code), *columns, library.handler_sizes], axis=1)
-    rows[:, 1] -= library.starts[rows[:, 0]]
-    for piece, at, size, common, start, end, table_at, table_size in rows[chosen].tolist():
-        texts = (data[start:end].rstrip(b"\0"), data[table_at : table_at + table_size])
-        unwinding[piece] = unwinding.get(piece, b"") + repr((at, size, common, texts)).encode()
+    spans = np.stack([rest, record + frames.size, table, table + table_sizes], axis=1).tolist()
+    texts = _hashes(data[a:b].rstrip(b"\0") + data[c:d] for a, b, c, d in spans)
+    at, sums = frames.code - library.starts[owners], np.zeros(len(library), np.uint64)
+    np.add.at(sums, owners, _mix(at, frames.code_size, frames.common, table_sizes, texts))
+    return sums[functions]
 
-    view = memoryview(code)
-    digests = []
-    for piece, place, size in zip(pieces.tolist(), places.tolist(), sizes.tolist(), strict=True):
-        digest = hashlib.sha256(view[place : place + size])
-        digest.update(unwinding.get(piece, b""))
-        digests.append(digest.digest()[:8])
-    return np.frombuffer(b"".join(digests), np.uint64)
+
+def _hashes(texts: Iterable[bytes | memoryview]) -> Hashes:
+    return np.frombuffer(b"".join([hashlib.sha256(text).digest()[:8] for text in texts]), np.uint64)
 
 
 def _mix(*columns: Rows) -> Hashes:

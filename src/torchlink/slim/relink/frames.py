@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.tables import Flags, Frames, Numbers
+from torchlink.formats.objects.elf_writer import as_bytes
+from torchlink.slim.arrays import distinct, gathered
 from torchlink.slim.library import Library
 
 
@@ -35,8 +37,8 @@ class Unwinding(NamedTuple):
 
 def personalities(library: Library) -> Numbers:
     """The addresses that the unwind records of any code but MKL's name. Those pieces must stay."""
-    own = ~library.is_mkl[library.piece_at(library.frames.code)]
-    return _commons(library, np.unique(library.frames.common[own]))[2]
+    own = ~library.is_mkl[library.frame_owners]
+    return _commons(library, distinct(library.frames.common[own]))[2]
 
 
 def _commons(library: Library, places: Numbers) -> tuple[Numbers, Numbers, Numbers]:
@@ -52,15 +54,14 @@ def _commons(library: Library, places: Numbers) -> tuple[Numbers, Numbers, Numbe
 
 def unwinding(library: Library, live: Flags) -> Unwinding:
     """Those of the live code."""
-    kept = (live & library.is_code & ~library.is_mkl)[library.piece_at(library.frames.code)]
+    kept = (live & library.is_code & ~library.is_mkl)[library.frame_owners]
     frames = Frames(*(column[kept] for column in library.frames))
-    shared = np.unique(frames.common)
+    shared = distinct(frames.common)
     common_sizes, pointers, targets = _commons(library, shared)
     old, sizes = np.concatenate([shared, frames.place]), np.concatenate([common_sizes, frames.size])
     new = np.cumsum(sizes) - sizes
-    records = tables.contents(library.elf, library.sections[".eh_frame"])[
-        tables.ranges(old, old + sizes)
-    ]
+    offsets = library.sections[".eh_frame"].offset + old
+    records = as_bytes(gathered(library.elf.data, offsets, offsets + sizes))
     places = new[len(shared) :]
     pointers = pointers + (new - old)[np.searchsorted(shared, pointers, "right") - 1]
     has_table = frames.handlers != 0
@@ -73,9 +74,7 @@ def unwinding(library: Library, live: Flags) -> Unwinding:
     starts, index = np.unique(frames.handlers[has_table], return_index=True)
     table_sizes = library.handler_sizes[kept][has_table][index]
     offsets = library.offset_of(starts)
-    handlers = np.frombuffer(library.elf.data, np.uint8)[
-        tables.ranges(offsets, offsets + table_sizes)
-    ]
+    handlers = as_bytes(gathered(library.elf.data, offsets, offsets + table_sizes))
     shifts = np.cumsum(table_sizes) - table_sizes - starts
     table_offsets = (starts + shifts)[np.searchsorted(starts, frames.handlers[has_table])]
     return Unwinding(

@@ -64,7 +64,7 @@ def lay_out(library: Library, relocations: Rows, live: Flags, used: Rows) -> Lay
 def _joined(library: Library, relocations: Rows, live: Flags, used: Rows) -> Flags:
     """The pieces that must follow the one before them."""
     short = used[used["kind"] == Kind.SHORT]
-    loose = used[references.may_overshoot(library, used)]
+    loose = used.compress(references.may_overshoot(library, used))
     targets, index = np.unique(loose["target"].astype(np.int64), return_index=True)
     homes = loose["piece"][index]
     first, last = homes.copy(), homes.copy()
@@ -115,12 +115,12 @@ def _pack(
         places.append(size)
         size += end - start
     shift[pieces] = (np.array(places, np.int64) - starts)[np.cumsum(begins) - 1]
-    data = bytearray([TRAP if is_code else 0]) * size
+    packed = np.full(size, TRAP if is_code else 0, np.uint8)
     if section.type != tables.SHT_NOBITS:
-        file, to_file = library.elf.data, section.offset - section.address
+        data, file = packed.data, memoryview(library.elf.data)
+        to_file = section.offset - section.address
         for place, start, end in zip(places, starts.tolist(), ends.tolist(), strict=True):
             data[place : place + end - start] = file[start + to_file : end + to_file]
-    packed = np.frombuffer(data, np.uint8)
     packed[last_bytes + shift[pieces[shortened]]] = 0
     return packed
 

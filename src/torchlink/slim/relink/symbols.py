@@ -61,11 +61,6 @@ def _usual_name(aliases: list[str]) -> str:
     return min(mixed or fortran or aliases, key=lambda name: (len(name), name))
 
 
-def to_mkl(library: Library, relocations: Rows) -> Flags:
-    """The relocations whose target is MKL's code."""
-    return np.asarray((relocations["piece"] != NOWHERE) & library.is_mkl[relocations["piece"]])
-
-
 def versions(library: Library) -> list[str]:
     """By row of `.dynsym`: `@VERSION` for an import that names one, else nothing."""
     table = library.sections.get(".gnu.version")

@@ -73,6 +73,8 @@ def prepare(
         compiler = shlex.split(environment.get("CXX")) or ["c++"]
     except ValueError as error:
         raise TorchlinkError(f"`CXX` cannot be split into words: {error}") from error
+    if os.sep in compiler[0]:  # It may be run in another folder.
+        compiler[0] = os.path.abspath(compiler[0])
     if environment.platform != "linux":
         raise TorchlinkError("libtorch can be relinked only on Linux; run this in a container")
     if not environment.which(compiler[0]):

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.tables import STB_GLOBAL, STB_LOCAL, STB_WEAK, Flags, Numbers, Rows
 from torchlink.formats.objects.elf_writer import ObjectWriter, as_bytes
+from torchlink.slim.analysis.references import to_mkl
+from torchlink.slim.arrays import among, distinct
 from torchlink.slim.library import Library, within
 from torchlink.slim.relink import folding, frames, symbols
 from torchlink.slim.relink.layout import lay_out
@@ -45,6 +47,8 @@ class Choice(NamedTuple):
     """Functions whose callers get `torchlink_NAME`, which may call `torchlink_original_NAME`."""
     replaced: Collection[str] = ()
     """Imports in whose place `torchlink_NAME` is called."""
+    redirected: Mapping[int, int] = {}
+    """Relocations that take another's target, by their rows."""
 
 
 class Written(NamedTuple):
@@ -64,6 +68,16 @@ def write_object(library: Library, relocations: Rows, choice: Choice, path: str)
     return _Object(library, relocations, choice).write(path)
 
 
+def _of_live_pieces(relocations: Rows, live: Flags, redirected: Mapping[int, int]) -> Rows:
+    rows = np.flatnonzero(live[relocations["source"]])
+    found = relocations.take(rows)
+    own, others = np.array(list(redirected.items()), np.int64).reshape(-1, 2).T
+    is_live = live[relocations["source"][own]]
+    for column in ("target", "piece", "symbol"):
+        found[column][np.searchsorted(rows, own[is_live])] = relocations[column][others[is_live]]
+    return found
+
+
 class _Object:
     """Its steps run in the order in which `write` names them."""
 
@@ -73,15 +87,19 @@ class _Object:
         self.live[library.piece_at(frames.personalities(library))] = True
         # A pointer to data that nothing needs is left empty. Variables all keep their places.
         is_gone = library.is_data & ~self.live & ~library.is_variable
-        used = relocations[self.live[relocations["source"]] & ~is_gone[relocations["piece"]]]
-        is_erased = np.isin(used["place"], list(choice.erased_calls))
-        self.erased, used = used[is_erased], used[~is_erased]
+        used = _of_live_pieces(relocations, self.live, choice.redirected)
+        is_needed = ~is_gone[used["piece"]]
+        is_erased = among(used["place"], list(choice.erased_calls))
+        self.erased, used = (
+            used.compress(is_needed & is_erased),
+            used.compress(is_needed & ~is_erased),
+        )
         self.exports = exports = symbols.choose_exports(library, self.live, used, choice.wanted)
         named = exports.piece[exports.by_name & (exports.piece != NOWHERE)]
         named = np.append(named, np.array(list(choice.wrapped), int))
         twins = folding.twins(library, self.live, used, exports.by_name[used["symbol"]], named)
         self.written = self.live & (twins == np.arange(len(library)))
-        self.used = used[self.written[used["source"]]]
+        self.used = used.compress(self.written[used["source"]])
         self.layout = lay_out(library, relocations, self.written, self.used)
         self.unwinding = frames.unwinding(library, self.written)
         self.writer = ObjectWriter(relocation_types.MACHINE)
@@ -154,7 +172,7 @@ class _Object:
     def _code_with_stubs(self) -> tuple[Rows, Rows]:
         """The code, and the stubs' labels. Each removed function that is named moves to a stub."""
         library, choice = self.library, self.choice
-        named = np.union1d(self.used["piece"], self.exports.piece[self.exports.defined])
+        named = distinct(np.append(self.used["piece"], self.exports.piece[self.exports.defined]))
         named = named[named != NOWHERE]
         missed = named[library.is_code[named] & ~self.live[named] & ~library.is_mkl[named]]
         code = bytearray(self.layout.sections[0].data)
@@ -209,18 +227,19 @@ class _Object:
 
         `piece == NOWHERE` means that the address is an offset into the TLS block.
         """
-        is_stub = self.stubs[pieces] >= 0
-        cases = [pieces == NOWHERE, is_stub]
-        section = np.select(cases, [self.block, self.text], self.home[pieces])
-        return section, np.select(
-            cases, [addresses, self.stubs[pieces]], addresses + self.shift[pieces]
-        )
+        section, offset = self.home[pieces], addresses + self.shift[pieces]
+        is_stub, is_thread_local = (self.stubs >= 0)[pieces], pieces == NOWHERE
+        section[is_stub], offset[is_stub] = self.text, self.stubs[pieces[is_stub]]
+        section[is_thread_local], offset[is_thread_local] = self.block, addresses[is_thread_local]
+        return section, offset
 
     def _new_target(self, pieces: Numbers, addresses: Numbers) -> tuple[Numbers, Numbers]:
         """The same for a reference, which a wrapper catches if it leads to a function's start."""
         section, offset = self._new_place(pieces, addresses)
-        caught = (self.wrappers[pieces] >= 0) & (self.library.starts[pieces] == addresses)
-        return section, np.where(caught, self.wrappers[pieces], offset)
+        caught = np.flatnonzero((self.wrappers >= 0)[pieces])
+        caught = caught[self.library.starts[pieces[caught]] == addresses[caught]]
+        offset[caught] = self.wrappers[pieces[caught]]
+        return section, offset
 
     def _add_symbols(self) -> list[str]:
         """Returns the names of the global ones."""
@@ -240,14 +259,14 @@ class _Object:
 
         known = set(exported)
         offered = [(n, p) for p in self.choice.offered for n in library.names[p] if n not in known]
-        self._name_functions(offered, STB_WEAK)
+        self._name_functions([n for n, _ in offered], [p for _, p in offered], STB_WEAK)
         # The other functions get local symbols, for debuggers and profilers.
         unnamed = self.written & library.is_code
         unnamed[pieces] = unnamed[list(self.choice.offered)] = False
-        rest = np.flatnonzero(unnamed).tolist()
-        self._name_functions([(library.name(p), p) for p in rest if library.name(p)], STB_LOCAL)
+        rest = np.flatnonzero(unnamed & (library.names.count > 0))
+        self._name_functions(library.names.first(rest), rest, STB_LOCAL)
 
-        imports = np.unique(self.used["symbol"])
+        imports = distinct(self.used["symbol"])
         versions = symbols.versions(library)
         for row in imports[(imports != 0) & (rows["section"][imports] == 0)].tolist():
             # One that the library's own link found must be taken from an archive too.
@@ -258,11 +277,11 @@ class _Object:
             self.by_row[row] = self._import(name, STB_WEAK if is_weak else STB_GLOBAL, kind)
         return exported
 
-    def _name_functions(self, pairs: list[tuple[str, int]], binding: int) -> None:
-        pieces = np.array([piece for _, piece in pairs], np.int64)
+    def _name_functions(self, names: list[str], functions: ArrayLike, binding: int) -> None:
+        pieces = np.asarray(functions, np.int64)
         starts = self.library.starts[pieces]
         place, size = self._new_place(pieces, starts), self.library.ends[pieces] - starts
-        self.writer.add_symbols([name for name, _ in pairs], binding, tables.STT_FUNC, *place, size)
+        self.writer.add_symbols(names, binding, tables.STT_FUNC, *place, size)
 
     def _import(self, name: str, binding: int = STB_GLOBAL, kind: int = 0) -> int:
         if name not in self.undefined:
@@ -279,18 +298,19 @@ class _Object:
     def _add_relocations(self) -> None:
         library, used = self.library, self.used
         kind, old_place = used["kind"], used["place"].astype(np.int64)
-        holder = np.where(kind == Kind.CASE, library.piece_at(old_place), used["source"])
+        holder, is_case = used["source"].astype(np.int64), kind == Kind.CASE
+        holder[is_case] = library.piece_at(old_place[is_case])
         home, place = self.home[holder], old_place + self.shift[holder]
         is_catch = kind == Kind.CATCH
         home[is_catch], place[is_catch] = self.handlers, self.unwinding.moved(old_place[is_catch])
         target = used["target"].astype(np.int64)
-        section, offset = self._new_target(used["piece"], target)
+        section, offset = self._new_target(used["piece"].astype(np.int64), target)
 
         by_name = self.exports.by_name[used["symbol"]]
         symbol = np.where(by_name, self.by_row[used["symbol"]], np.array(self.anchors)[section])
-        own = library.exports.rows[["section", "address"]][used["symbol"]]
-        addend = np.where(by_name, target - np.where(own["section"], own["address"], 0), offset)
-        in_mkl = symbols.to_mkl(library, used)
+        values = np.where(library.exports.rows["section"], library.exports.rows["address"], 0)
+        addend = np.where(by_name, target - values[used["symbol"]], offset)
+        in_mkl = to_mkl(library, used)
         symbol[in_mkl] = list(map(self._import, symbols.mkl_names(library, used[in_mkl])))
         addend[in_mkl], by_name[in_mkl] = 0, True
         alone = ~by_name & (used["in_slot"] | np.isin(kind, _THREAD_LOCAL))
@@ -306,7 +326,7 @@ class _Object:
         left = ~direct & (kind != Kind.TLS_BLOCK)
         calls = self._relocate_thread_local_calls(place)
         left[calls] = False
-        for number in np.unique(home[left]).tolist():
+        for number in distinct(home[left]).tolist():
             mine = left & (home == number)
             tables.words(self.contents[number])[place[mine]] = 0
             self.writer.add_relocations(
@@ -330,7 +350,7 @@ class _Object:
 
     def _wrap(self) -> None:
         for piece, name in self.choice.wrapped.items():
-            self._name_functions([(f"torchlink_original_{name}", piece)], STB_GLOBAL)
+            self._name_functions([f"torchlink_original_{name}"], [piece], STB_GLOBAL)
             place = self.wrappers[piece] + len(stubs.JUMP) - 4
             self._call(place, relocation_types.CALL, self._import(f"torchlink_{name}"))
 
@@ -350,7 +370,7 @@ class _Object:
             return asks
         distance = stubs.call_after(used[asks], code, place[asks])
         calls, for_block = place[asks] + distance, used["kind"][asks] == Kind.TLS_BLOCK
-        dealt_with = np.isin(used["place"], used["place"][asks] + distance)
+        dealt_with = among(used["place"], used["place"][asks] + distance)
         if dealt_with.sum() != asks.sum():
             lost = used["place"][asks][~np.isin(used["place"][asks] + distance, used["place"])]
             raise self.library.unexplained(int(lost[0]), "finds a thread's variable in a new way")

@@ -2,118 +2,106 @@
 
 Position-independent x86-64 code can name an address in three ways only: a relative branch, an
 operand relative to the instruction pointer, and the table of a `switch`. A disassembler gives the
-length of every instruction. Plain branches are then read in bulk, and each other instruction that
-may name an address is decoded in full.
+length of every instruction. Plain branches, `lea` and `mov` are then read in bulk, and each other
+instruction that may name an address is decoded in full.
 """
 
 import re
-from itertools import pairwise, takewhile
+from contextlib import closing
 
 import numpy as np
 from iced_x86 import Decoder, FlowControl, Mnemonic
 from numpy.typing import NDArray
 
+from torchlink.base.environment import Environment
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.tables import Flags, Numbers
+from torchlink.slim.arrays import distinct, joined
 from torchlink.slim.library import Library, within
 from torchlink.slim.relocations import Kind, make_relocations
+from torchlink.slim.x86_64.instructions import Stretch, stretches
 
 Code = NDArray[np.uint8]
 
-_CHUNK = 1 << 22
-_NOP, _CALL, _JUMP, _SHORT_JUMP, _ESCAPE = 0x90, 0xE8, 0xE9, 0xEB, 0x0F
+_CALL, _JUMP, _SHORT_JUMP, _ESCAPE = 0xE8, 0xE9, 0xEB, 0x0F
+_REX_W, _ADD, _MOVE, _LEA = 0x48, 0x01, 0x8B, 0x8D
 _PREFIXES = (0x66, 0x67, 0xF2, 0xF3, 0x2E, 0x3E)
 """Those that a branch may have."""
-_PADDING_STARTS = (0x00, 0xCC, _NOP, 0x66, _ESCAPE, 0x2E, _JUMP, _SHORT_JUMP)
-"""Zeros, traps, the forms of `nop`, and a jump over them."""
 _IMMEDIATE_SIZES = (0, 1, 2, 4)
 _LONGEST_INSTRUCTION = 15
-_LARGE_MODEL = bytes.fromhex("f9ffffff49bb")
-"""`lea` of its own address, then `movabs r11`: how such code starts to compute addresses."""
 _TABLE_JUMP = re.compile(rb"[\x48-\x4d]\x01[\xc0-\xff]\x3e?\x41?\xff[\xe0-\xe7]")
 """`add` of two registers, then `jmp` to the sum: the end of a `switch`."""
+_TABLE_JUMP_GOES_ON = (0x3E, 0x41, 0xFF)
+"""The first byte of such a `jmp`."""
 _THROUGH_MEMORY = (FlowControl.INDIRECT_CALL, FlowControl.INDIRECT_BRANCH)
 
 
-def decode(library: Library) -> tables.Rows:
+def decode(library: Library, environment: Environment) -> tables.Rows:
     """The relocations of all code but MKL's, and of its `switch` tables.
 
     One that names a slot of the GOT or the PLT still has that slot as its target.
     """
     is_start = np.zeros(library.starts[-1] + 1, bool)
     found, table_jumps = [], []
-    for address, stretch in library.open_code():
-        if (at := stretch.find(_LARGE_MODEL)) >= 0:
-            raise library.unexplained(address + at, "is code for the large code model")
-        table_jumps += [address + jump.start() for jump in _TABLE_JUMP.finditer(stretch)]
-        first, last = np.searchsorted(library.starts, [address, address + len(stretch)])
-        steps = np.searchsorted(library.starts, np.arange(address, address + len(stretch), _CHUNK))
-        for a, b in pairwise(np.unique([first, *steps, last]).tolist()):
-            start, end = library.starts[[a, b]] - address
-            code = _without_padding(library, a, b, stretch[start:end])
-            found.append(_decode(library, int(library.starts[a]), code, is_start))
-    relocations = np.concatenate(found)
+    with closing(stretches(library, environment)) as decoded:
+        for stretch in decoded:
+            is_start[stretch.address :][stretch.starts] = True
+            table_jumps += _table_jumps(stretch)
+            found.append(_decode(library, stretch))
+    relocations = joined(found)
+    del found
     _check_branches(library, relocations, is_start)
     cases = _switch_tables(library, relocations, is_start)
-    _check_switches(library, np.array(table_jumps, int), cases, is_start)
-    return np.concatenate([relocations, cases])
+    _check_switches(library, np.array(table_jumps, int), cases)
+    return joined([relocations, cases])
 
 
-def _without_padding(library: Library, first: int, last: int, code: bytes) -> bytes:
-    """Some linkers pad with zeros, which would swallow the next function's first instruction."""
-    copy, base = np.frombuffer(code, np.uint8).copy(), library.starts[first]
-    padded = first + np.flatnonzero(library.ends[first:last] < library.starts[first + 1 : last + 1])
-    if len(odd := padded[~np.isin(copy[library.ends[padded] - base], _PADDING_STARTS)]):
-        raise library.unexplained(int(library.ends[odd[0]]), "is code that no symbol spans")
-    copy[tables.ranges(library.ends[first:last], library.starts[first + 1 : last + 1]) - base] = (
-        _NOP
-    )
-    return copy.tobytes()
+def _table_jumps(stretch: Stretch) -> list[int]:
+    """The addresses of the instructions with which a `switch` ends."""
+    code = np.frombuffer(stretch.code, np.uint8)
+    sums = stretch.starts[stretch.lengths == 3]
+    sums = sums[code[sums + 1] == _ADD]
+    sums = sums[np.isin(code.take(sums + 3, mode="clip"), _TABLE_JUMP_GOES_ON)]
+    return [stretch.address + at for at in sums.tolist() if _TABLE_JUMP.match(stretch.code, at)]
 
 
-def _decode(library: Library, address: int, data: bytes, is_start: Flags) -> tables.Rows:
-    """Whole functions that lie side by side. It marks where their instructions start."""
-    # An instruction is false if it is invalid.
-    lengths = np.fromiter(map(len, takewhile(bool, Decoder(64, data))), np.int64)
-    if (valid := int(lengths.sum())) < len(data):
-        raise library.unexplained(address + valid, "is no instruction that the decoder knows")
-    ends = np.cumsum(lengths)
-    starts = ends - lengths
-    is_start[address + starts] = True
-    first, last = np.searchsorted(library.starts, [address, address + len(data)])
-    if len(missed := library.starts[first:last][~is_start[library.starts[first:last]]]):
-        raise library.unexplained(int(missed[0]), "starts inside an instruction")
-
-    code = np.frombuffer(data + bytes(_LONGEST_INSTRUCTION), np.uint8)
-    opcode = code[starts]
-    is_near = (code[ends - 5] == _CALL) | (code[ends - 5] == _JUMP)
-    is_conditional = (code[ends - 6] == _ESCAPE) & (code[ends - 5] & 0xF0 == 0x80)
+def _decode(library: Library, stretch: Stretch) -> tables.Rows:
+    """The relocations of its instructions."""
+    address, data, starts, lengths = stretch
+    code, ends = np.frombuffer(data + bytes(_LONGEST_INSTRUCTION), np.uint8), starts + lengths
+    # What comes before a displacement of four bytes, or of one, that ends its instruction.
+    before, opcode = code[ends - 5], code[starts]
+    is_near = (before == _CALL) | (before == _JUMP)
+    is_conditional = (code[ends - 6] == _ESCAPE) & (before & 0xF0 == 0x80)
     is_short = _is_short_jump(code[ends - 2])
+    doubtful = is_near & (lengths > 5) | is_conditional & (lengths > 6) | is_short & (lengths == 3)
+    doubtful[doubtful] = np.isin(opcode[doubtful], _PREFIXES)
+    is_relative = code & 0xC7 == 5
+    for size in _IMMEDIATE_SIZES:
+        doubtful |= (lengths > 5 + size) & is_relative.take(ends - (5 + size), mode="clip")
+    is_plain = (lengths == 7) & (opcode & 0xF8 == _REX_W) & (before & 0xC7 == 5)
+    second = code[starts + 1]
+    is_address, is_load = is_plain & (second == _LEA), is_plain & (second == _MOVE)
+    doubtful &= ~(is_address | is_load)
+
     near = ends[is_near & (lengths == 5) | is_conditional & (lengths == 6)]
     short = ends[is_short & (lengths == 2)]
-    doubtful = (is_near & (lengths > 5) | is_conditional & (lengths > 6)) | is_short & (
-        lengths == 3
-    )
-    doubtful &= np.isin(opcode, _PREFIXES)
-    for size in _IMMEDIATE_SIZES:
-        doubtful |= (lengths > 5 + size) & (code.take(ends - 5 - size, mode="clip") & 0xC7 == 5)
-
-    near_target = near + tables.words(code)[near - 4]
-    short_target = short + code[short - 1].view(np.int8)
+    found = [
+        (short - 1, short, short + code[short - 1].view(np.int8), np.full(len(short), Kind.SHORT))
+    ]
+    for kind, end in (
+        (Kind.BRANCH, near),
+        (Kind.ADDRESS, ends[is_address]),
+        (Kind.LOAD, ends[is_load]),
+    ):
+        found.append((end - 4, end, end + tables.words(code)[end - 4], np.full(len(end), kind)))
     rest = np.array(_in_full(data, starts[doubtful].tolist()), np.int64).reshape(-1, 4).T
-    place, base, target = (
-        address + np.concatenate(column)
-        for column in (
-            (near - 4, short - 1, rest[0]),
-            (near, short, rest[1]),
-            (near_target, short_target, rest[2]),
-        )
-    )
-    kind = np.concatenate([[Kind.BRANCH] * len(near), [Kind.SHORT] * len(short), rest[3]])
-    source = library.piece_at(place)
+    rows = np.concatenate([*found, rest], axis=1)
+    rows[:3] += address
+    source = library.piece_at(rows[0])
     # A reference within one function moves with it.
-    leaves = (target < library.starts[source]) | (target >= library.starts[source + 1])
-    return np.compress(leaves, make_relocations(source, place, base, target, kind))
+    leaves = (rows[2] < library.starts[source]) | (rows[2] >= library.starts[source + 1])
+    return make_relocations(source[leaves], *rows[:, leaves])
 
 
 def _is_short_jump(opcode: Code) -> Flags:
@@ -146,9 +134,9 @@ def _in_full(data: bytes, starts: list[int]) -> list[tuple[int, int, int, int]]:
 
 
 def _check_branches(library: Library, relocations: tables.Rows, is_start: Flags) -> None:
-    branches = relocations[np.isin(relocations["kind"], (Kind.BRANCH, Kind.SHORT))]
-    target = branches["target"].clip(0, len(is_start) - 1)
-    lost = ~is_start[target] & ~library.is_mkl[library.piece_at(target)]
+    doubtful = relocations.compress(~is_start.take(relocations["target"], mode="clip"))
+    branches = doubtful[np.isin(doubtful["kind"], (Kind.BRANCH, Kind.SHORT))]
+    lost = ~library.is_mkl[library.piece_at(branches["target"].clip(0))]
     if lost.any():
         raise library.unexplained(int(branches["place"][lost][0]), "jumps to no instruction")
 
@@ -161,7 +149,7 @@ def _switch_tables(library: Library, relocations: tables.Rows, is_start: Flags) 
     rodata = library.sections[".rodata"]
     words = tables.words(tables.contents(library.elf, rodata))
     named = relocations[within(relocations["target"], rodata)]
-    bounds = np.union1d(named["target"], library.starts)
+    bounds = distinct(np.append(named["target"], library.starts))
     uses = named[(named["kind"] == Kind.ADDRESS) & (named["target"] % 4 == 0)]
     uses = uses[uses["target"] - rodata.address < len(words)]
     first = uses["target"].astype(np.int64) + words[uses["target"] - rodata.address]
@@ -179,7 +167,7 @@ def _switch_tables(library: Library, relocations: tables.Rows, is_start: Flags) 
             cases = make_relocations(user, places[:length], table, targets[:length], Kind.CASE)
             cases["piece"] = homes[:length]
             found.append(cases)
-    return np.concatenate([relocations[:0], *found])
+    return joined([relocations[:0], *found])
 
 
 def _homes(library: Library, function: int, targets: Numbers, is_start: Flags) -> Numbers:
@@ -197,9 +185,8 @@ def _homes(library: Library, function: int, targets: Numbers, is_start: Flags) -
     return homes
 
 
-def _check_switches(library: Library, jumps: Numbers, cases: tables.Rows, is_start: Flags) -> None:
+def _check_switches(library: Library, jumps: Numbers, cases: tables.Rows) -> None:
     with_table = set(cases["source"].tolist())
-    jumps = jumps[is_start[jumps]]
     for place, function in zip(jumps.tolist(), library.piece_at(jumps).tolist(), strict=True):
         # Assembly may compute a jump within itself, and so does a `switch` on labels' distances.
         is_assembly = library.is_assembly[function]

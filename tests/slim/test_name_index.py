@@ -3,7 +3,7 @@
 import random
 import re
 
-from torchlink.slim.names import NameIndex
+from torchlink.slim.name_index import NameIndex
 
 PARTS = ["a", "ab", "abba", "bbbbb", "b?", "a*", "b{0,2}", "a+", "(a|bb)", "(ab)?", "[ab|]", r"\w"]
 PARTS += [r"\.", r"\|", "|", "|^", "$", "(?!a)", "."]
