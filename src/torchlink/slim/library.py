@@ -14,13 +14,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from torchlink.formats.arrays import distinct
 from torchlink.formats.binary import DAMAGE, Bytes
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.reader import Elf, Section
 from torchlink.formats.elf.tables import Flags, Numbers
 from torchlink.formats.files import map_file
 from torchlink.formats.symbols import shorten
-from torchlink.slim.arrays import distinct
 from torchlink.slim.names import Names, symbol_rows
 from torchlink.slim.strings import string_starts
 

@@ -3,6 +3,7 @@
 import struct
 
 import numpy as np
+from numpy.typing import NDArray
 
 from torchlink.formats.objects import tables as t
 
@@ -41,7 +42,7 @@ def read(data: bytes) -> t.ObjectFile:
         return data[offsets[index] : int(offsets[index]) + int(sizes[index])]
 
     titles = first["link"] if titles == _EXTENDED else titles
-    roles = _roles(types, sections["flags"], t.names_at(contents(titles), t.wide(sections["name"])))
+    roles = _roles(types, sections["flags"], _heads(contents(titles), sections["name"]))
     symtab = [*np.flatnonzero(types == _SYMTAB), 0][0]
     symbols = t.table(data, _SYMBOL, offsets[symtab], sizes[symtab] // 24)
     names = t.names_at(contents(sections["link"][symtab]), t.wide(symbols["name"]))
@@ -72,7 +73,7 @@ def read(data: bytes) -> t.ObjectFile:
     )  # fmt: skip
 
 
-def _roles(types: t.Numbers, flags: t.Numbers, titles: list[str]) -> t.Numbers:
+def _roles(types: t.Numbers, flags: t.Numbers, titles: NDArray[np.bytes_]) -> t.Numbers:
     conditions = {
         t.OTHER: flags & _ALLOC == 0,
         t.STARTUP: (types == _INIT_ARRAY) | (types == _PREINIT_ARRAY),
@@ -81,8 +82,13 @@ def _roles(types: t.Numbers, flags: t.Numbers, titles: list[str]) -> t.Numbers:
         t.POOL: flags & (_MERGE | _STRINGS) == _MERGE,
     }
     roles = np.select(list(conditions.values()), list(conditions), t.CONSTANT)
-    prefixes = tuple(_BY_NAME)
-    for index, title in enumerate(titles):
-        if title.startswith(prefixes):
-            roles[index] = next(role for name, role in _BY_NAME.items() if title.startswith(name))
+    for prefix, role in _BY_NAME.items():
+        roles[titles.astype(f"S{len(prefix)}") == prefix.encode()] = role
     return roles
+
+
+def _heads(strings: bytes, offsets: t.Numbers) -> NDArray[np.bytes_]:
+    """The first bytes at these offsets. C++ has thousands of sections, with long names."""
+    width = max(map(len, _BY_NAME))
+    heads = np.ndarray(len(strings) + 1, f"S{width}", strings + bytes(width), strides=(1,))
+    return heads[offsets]

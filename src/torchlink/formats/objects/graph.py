@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from torchlink.formats.arrays import among, distinct
 from torchlink.formats.objects import tables as t
 
 MAX_TEXT = 512
@@ -27,16 +28,17 @@ _X86_IMMEDIATE = re.compile(
 
 
 class _Index:
-    """The values that belong to each key, in their own order."""
+    """The values that belong to each key, in their own order.
+
+    It is asked a key at a time, for which lists are several times quicker than arrays.
+    """
 
     def __init__(self, keys: t.Numbers, values: t.Numbers, size: int) -> None:
-        order = np.argsort(keys, kind="stable")
-        self._values = values[order]
-        self._bounds = np.searchsorted(keys[order], np.arange(size + 1))
+        self._values: list[int] = values[np.argsort(keys, kind="stable")].tolist()
+        self._bounds = [0, *np.cumsum(np.bincount(keys, minlength=size)).tolist()]
 
     def __call__(self, key: int) -> list[int]:
-        found: list[int] = self._values[self._bounds[key] : self._bounds[key + 1]].tolist()
-        return found
+        return self._values[self._bounds[key] : self._bounds[key + 1]]
 
 
 class Graph:
@@ -46,7 +48,7 @@ class Graph:
         self.file = file
         placed = file.addresses > t.NOWHERE
         sections = np.arange(len(file.roles)) << 32
-        self._starts = np.unique(np.concatenate([file.addresses[placed], sections]))
+        self._starts = distinct(np.concatenate([file.addresses[placed], sections]))
         self._undefined = np.flatnonzero(file.addresses == 0)
         self.size = len(self._starts) + len(self._undefined)
         self._of_symbol = self._part_at(file.addresses)
@@ -78,10 +80,10 @@ class Graph:
             at = file.offsets[section]
             found, leads = scan(file.data[at : at + file.sizes[section]])
             first, last = np.searchsorted(self._starts, [section << 32, section + 1 << 32])
-            lands = np.isin(leads, self._starts[first:last] & t.OFFSET)
+            lands = among(leads, self._starts[first:last] & t.OFFSET)
             sites.append(section << 32 | found[lands])
             landings.append(section << 32 | leads[lands])
-        unrelocated = ~np.isin(np.concatenate(sites), file.sites)
+        unrelocated = ~among(np.concatenate(sites), file.sites)
         return np.concatenate(sites)[unrelocated], np.concatenate(landings)[unrelocated]
 
     def _calls_at(self, sites: t.Numbers) -> "np.typing.NDArray[np.bool_]":
@@ -91,7 +93,7 @@ class Graph:
             calls = t.words_at(data, np.minimum(at, len(data) - 4)) & 0x7C000000 == 0x14000000
         else:
             before = t.words_at(data, np.maximum(at - 4, 0)) >> 16 & 0xFFFF
-            calls = np.isin(before >> 8, (0xE8, 0xE9, 0xEB)) | np.isin(before, (0x15FF, 0x25FF))
+            calls = among(before >> 8, (0xE8, 0xE9, 0xEB)) | among(before, (0x15FF, 0x25FF))
             calls |= before & 0xF0FF == 0x800F
         found: np.typing.NDArray[np.bool_] = calls & (self.file.roles[sites >> 32] == t.CODE)
         return found
@@ -126,6 +128,13 @@ class Graph:
         order = np.argsort(-self.file.scopes, kind="stable")
         return _Index(self._of_symbol[order], t.wide(order), self.size)
 
+    @functools.cached_property
+    def _scopes(self) -> t.Numbers:
+        scopes = np.full(self.size, t.LOCAL)
+        for scope in (t.WEAK, t.GLOBAL):
+            scopes[self._of_symbol[self.file.scopes == scope]] = scope
+        return scopes
+
     def undefined(self) -> list[tuple[int, str]]:
         """The number and the name of each undefined symbol."""
         return [(symbol, self.file.names[symbol]) for symbol in self._undefined.tolist()]
@@ -136,12 +145,20 @@ class Graph:
 
     def name(self, part: int) -> str:
         """Its symbol of the widest scope. Labels and the names of sections do not count."""
-        names = (self.file.names[symbol] for symbol in self._symbols(part))
-        return next((n for n in names if n and not n.startswith((".", "$", "ltmp"))), "")
+        for symbol in self._symbols(part):
+            if (name := self.file.names[symbol]) and not name.startswith((".", "$", "ltmp")):
+                return name
+        return ""
 
     def scope(self, part: int) -> int:
         """The widest scope of its symbols."""
-        return next((int(self.file.scopes[symbol]) for symbol in self._symbols(part)), t.LOCAL)
+        return self._scopes.item(part)
+
+    def shared(self) -> set[int]:
+        """The parts that other objects may define: undefined symbols, and weak variables."""
+        is_variable = self.file.roles[self._starts >> 32] == t.VARIABLE
+        weak = np.flatnonzero(is_variable & (self._scopes[: len(self._starts)] == t.WEAK))
+        return {*weak.tolist(), *range(len(self._starts), self.size)}
 
     def role(self, part: int) -> int | None:
         """That of its section; None for an undefined symbol."""
@@ -154,24 +171,26 @@ class Graph:
 
     def is_passed_around(self, part: int) -> bool:
         """Whether something takes a function's address, so that its callers cannot be told."""
-        return part in self._passed_around
+        return bool(self._passed_around[part])
 
     @functools.cached_property
-    def _passed_around(self) -> set[int]:
+    def _passed_around(self) -> t.Numbers:
+        targets, parts = self._targets[~self._is_call], self._to[~self._is_call]
         # A jump table leads into the middle of a function.
-        whole = (self._targets == 0) | np.isin(self._targets, self._starts)
-        return set(self._to[whole & ~self._is_call].tolist())
+        whole = (targets == 0) | among(targets, self._starts)
+        return np.bincount(parts[whole], minlength=self.size)
 
-    def texts(self, part: int) -> list[str]:
-        """The strings that a part refers to, or that it is."""
-        own = self._starts[part : part + 1]
-        addresses = np.concatenate([own, self._targets[self._references(part)]])
+    def texts(self, *parts: int) -> list[str]:
+        """The strings that these parts are, and those that they refer to."""
+        own = self._starts[[part for part in parts if part < len(self._starts)]]
+        references = [reference for part in parts for reference in self._references(part)]
+        addresses = np.concatenate([own, self._targets[references]])
         return [text.decode() for _, text in self._texts_at(addresses)]
 
     def texts_with(self, piece: bytes) -> dict[str, list[int]]:
         """The strings that hold `piece`, each with the parts that refer to it."""
         found: dict[str, list[int]] = {}
-        for address, text in self._all_texts if piece in self.file.data else ():
+        for address, text in self._all_texts:
             if piece in text:
                 first, last = np.searchsorted(self._by_target[0], [address, address + 1])
                 found.setdefault(text.decode(), []).extend(self._by_target[1][first:last].tolist())
@@ -184,7 +203,7 @@ class Graph:
 
     @functools.cached_property
     def _all_texts(self) -> list[tuple[int, bytes]]:
-        return list(self._texts_at(np.unique(np.concatenate([self._targets, self._starts]))))
+        return list(self._texts_at(distinct(np.concatenate([self._targets, self._starts]))))
 
     def _texts_at(self, addresses: t.Numbers) -> Iterable[tuple[int, bytes]]:
         data, roles = self.file.data, self.file.roles[addresses >> 32]

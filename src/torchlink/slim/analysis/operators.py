@@ -5,12 +5,12 @@ from collections import defaultdict
 
 import numpy as np
 
+from torchlink.formats.arrays import distinct
 from torchlink.formats.elf import tables
 from torchlink.formats.symbols import demangle
 from torchlink.libtorch.operators import closure
 from torchlink.slim.analysis.blocks import block_of
 from torchlink.slim.analysis.references import References
-from torchlink.slim.arrays import distinct
 from torchlink.slim.library import Library, UnsuitableError
 
 _SCHEMA = re.compile(r"(\w+::)?(\w+(?:\.\w+)?)\(.*\) ?->")

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from torchlink.base.environment import Environment
+from torchlink.formats.arrays import among, distinct, joined
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.tables import Flags, Numbers, Rows, ranges
 from torchlink.slim.analysis.graph import Edges, join
-from torchlink.slim.arrays import among, distinct, joined
 from torchlink.slim.library import Library, reading, within
 from torchlink.slim.relocations import NOWHERE, Kind, make_relocations
 from torchlink.slim.x86_64 import relocation_types

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchlink.formats.arrays import among, joined
 from torchlink.formats.elf.tables import Flags, Numbers, Rows, ranges
 from torchlink.slim.analysis import blocks, registries
 from torchlink.slim.analysis.blocks import Block, Registration
 from torchlink.slim.analysis.graph import Edges, Graph, edges_of
 from torchlink.slim.analysis.operators import Operators
 from torchlink.slim.analysis.references import SMALL_OVERSHOOT, SMALLEST_ARRAY, may_overshoot
-from torchlink.slim.arrays import among, joined
 from torchlink.slim.features import ALL_REGISTRATIONS, NAMESPACE_SWITCHES, REGISTRIES
 from torchlink.slim.hooks import find_lookups
 from torchlink.slim.library import Library, within

@@ -11,9 +11,9 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from torchlink.formats.arrays import distinct, gathered
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.tables import Flags, Numbers, Rows
-from torchlink.slim.arrays import distinct, gathered
 from torchlink.slim.library import Library
 from torchlink.slim.relocations import NOWHERE, Kind
 

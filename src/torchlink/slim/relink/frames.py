@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from torchlink.formats.arrays import distinct, gathered
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.tables import Flags, Frames, Numbers
 from torchlink.formats.objects.elf_writer import as_bytes
-from torchlink.slim.arrays import distinct, gathered
 from torchlink.slim.library import Library
 
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from torchlink.formats.arrays import among, distinct
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.tables import STB_GLOBAL, STB_LOCAL, STB_WEAK, Flags, Numbers, Rows
 from torchlink.formats.objects.elf_writer import ObjectWriter, as_bytes
 from torchlink.slim.analysis.references import to_mkl
-from torchlink.slim.arrays import among, distinct
 from torchlink.slim.library import Library, within
 from torchlink.slim.relink import folding, frames, symbols
 from torchlink.slim.relink.layout import lay_out

@@ -14,9 +14,9 @@ from iced_x86 import Decoder, FlowControl, Mnemonic
 from numpy.typing import NDArray
 
 from torchlink.base.environment import Environment
+from torchlink.formats.arrays import distinct, joined
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.tables import Flags, Numbers
-from torchlink.slim.arrays import distinct, joined
 from torchlink.slim.library import Library, within
 from torchlink.slim.relocations import Kind, make_relocations
 from torchlink.slim.x86_64.instructions import Stretch, stretches

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from torchlink.formats.objects.graph import Graph
-from torchlink.formats.objects.tables import CODE, GLOBAL, LOCAL, OTHER, VARIABLE, WEAK
+from torchlink.formats.objects.tables import CODE, GLOBAL, LOCAL, VARIABLE, WEAK
 from torchlink.formats.symbols import signature
 from torchlink.libtorch.operators.closure import fixed_point
 from torchlink.libtorch.operators.members import entries
@@ -154,7 +154,7 @@ class Scan:
         )  # fmt: skip
 
     def _literals(self, startup: set[int]) -> tuple[str, ...]:
-        texts = {text for part in self._own(startup) for text in self._graph.texts(part)}
+        texts = set(self._graph.texts(*self._own(startup)))
         telling = sorted(text for text in texts if _OPERATOR.match(text) or " " not in text)
         spread = telling[:: len(telling) // _MOST_LITERALS + 1]
         return tuple(text for text in spread if f"{text}\0".encode() in self._graph.file.data)
@@ -207,16 +207,19 @@ class Scan:
     def _foreign(self, startup: set[int], library: bool) -> tuple[str, ...]:
         """The functions that it calls and the shared variables that it touches, if unknown."""
         graph, found = self._graph, dict[str, None]()
+        unknown = graph.shared() - self._known
         for part in sorted(startup):
+            if not (used := [other for other in graph.uses(part) if other in unknown]):
+                continue
             called = set(graph.calls(part))
-            for other in dict.fromkeys(graph.uses(part)):
-                role = graph.role(other)
-                shared = role is None or (role == VARIABLE and graph.scope(other) == WEAK)
-                if other in self._known or not shared or role == OTHER:
-                    continue
+            for other in dict.fromkeys(used):
                 name = graph.name(other)
                 # The address of a function is a kernel, or a destructor for `atexit`.
-                acts = role == VARIABLE or other in called or signature(name).arguments is None
+                acts = (
+                    graph.role(other) == VARIABLE
+                    or other in called
+                    or signature(name).arguments is None
+                )
                 if acts and not entries.is_harmless(name, library):
                     found[name] = None
         return tuple(found)

@@ -1,4 +1,4 @@
-"""What numpy has too, in forms that are many times quicker for millions of addresses."""
+"""What numpy has too, in forms that are many times quicker for arrays of addresses."""
 
 from collections.abc import Sequence
 
