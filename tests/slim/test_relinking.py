@@ -1,6 +1,7 @@
 """Relinking a small libtorch, as a static one and as a shared one. The original is the judge."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -143,6 +144,23 @@ def test_cmake(torch, expected, made, tmp_path, lines):
     build = projects.build(folder, f"-Dtorchlink_DIR={package}", f"-Dtorchlink_TORCH={torch}")
     assert native.run(build / "app", ok=True).stdout == expected
     assert "libtorch_cpu.so" not in projects.needed(build / "app")
+
+
+def test_the_cure_for_removed_code_works_in_cmake(torch, tmp_path):
+    (tmp_path / "main.cpp").write_text(small_torch.PROGRAM)
+    lists = (
+        "cmake_minimum_required(VERSION 3.21)\nproject(p CXX)\nadd_executable(app main.cpp)\n"
+        "find_package(torchlink REQUIRED)\ntorchlink_link_static(app OPTIONS --keep=relu {})\n"
+    )
+    (tmp_path / "CMakeLists.txt").write_text(lists.format(""))
+    package = native.torchlink("flags", "--cmake-dir", ok=True).stdout.strip()
+    build = projects.build(tmp_path, f"-Dtorchlink_DIR={package}", f"-Dtorchlink_TORCH={torch}")
+    said = native.run(build / "app", "gelu", ok=False).stderr
+    explained = native.torchlink("explain", input=said).stdout
+    (words,) = re.findall("in the `torchlink_link_static` call, add `(.*?)`", explained)
+    (tmp_path / "CMakeLists.txt").write_text(lists.format(words))
+    native.run("cmake", "--build", build, ok=True)
+    assert "\n6\n" in native.run(build / "app", "gelu", ok=True).stdout
 
 
 @pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja"])

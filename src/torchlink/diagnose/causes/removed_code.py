@@ -28,6 +28,8 @@ CAUSE = Cause("removed-code", rank=15, group="Operators").with_manual(
     ),
 )
 _MOST_KEPT = 8
+_REMOVED = r"was removed from this [\w.]{1,40} by"
+_CMAKE_FUNCTION = "torchlink_link_static"
 _ONLY_PYTHON_CALLS = re.compile(r"PyInterpreter|PythonOpRegistration")
 
 
@@ -76,7 +78,9 @@ def from_symbols(context: Context, missing: Symbols) -> Text:
 
 @reads(
     "removed-code",
-    r"torchlink: `(?P<name>[^`]{1,1100})` was removed from this [\w.]{1,40} by `torchlink (?P<other>bundle|shrink|static)[^`]{0,40}`",
+    # No character of such a name needs quoting in CMake.
+    rf"torchlink: `(?P<name>[\w\s:.$-]{{1,1100}})` {_REMOVED} `torchlink static` help: in `(?P<other>{_CMAKE_FUNCTION})`",
+    rf"torchlink: `(?P<name>[^`]{{1,1100}})` {_REMOVED} `torchlink (?P<other>bundle|shrink|static)[^`]{{0,40}}`",
 )
 def _stub_was_called(context: Context, said: Symptom) -> Diagnosis:
     name = "".join(said.name.split())  # A long name may have been wrapped.
@@ -93,6 +97,10 @@ def _called(context: Context, name: str, command: str | None) -> Text:
     whole = f"run `torchlink {command}` again, with `--model FILE` for each model that runs"
     if command == "shrink":
         whole = "run `torchlink shrink` again, with a `--run` that does what failed here"
+    elif command == _CMAKE_FUNCTION:
+        call = f"the `{command}` call"
+        keep = exact_edit(call, add=f"OPTIONS --keep={name}", detail=", and build again")
+        whole = f"in {call}, name each model that runs after `MODELS`"
     what = f"the function at {name}" if name.startswith("0x") else named([shorten(name)])
     return Text(f"{what} was called, and torchlink had removed it", notes, [keep, whole])
 
