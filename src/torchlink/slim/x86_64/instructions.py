@@ -88,5 +88,6 @@ def _lengths(code: bytes, environment: Environment) -> bytes:
         source, output = Path(folder, "code"), Path(folder, "lengths")
         source.write_bytes(code)
         command = [sys.executable, "-B", "-P", "-S", lengths.__file__, str(source), str(output)]
-        run_checked(command, environment.with_variables(PYTHONPATH=os.pathsep.join(sys.path)))
+        modules = os.pathsep.join(map(str, sys.path))
+        run_checked(command, environment.with_variables(PYTHONPATH=modules))
         return output.read_bytes()
