@@ -1,10 +1,17 @@
 """`bundle --slim` and `static --from-shared` for a program that runs ResNet-18 or a transformer.
 
-It measures their sizes, their making and their speed, and the size of a plug-in.
+It measures their making, their sizes and their speed, and the size of a plug-in. With `--making`
+it stops after the first, which takes a minute.
 """
 
+import os
+import shutil
 import subprocess
+import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.common import TORCHLINK, compare, once
@@ -28,6 +35,7 @@ SMALLEST = ("--blas", "onednn", "--cpu", "x86-64-v3")
 BUNDLES = {"--blas mkl": (("--blas", "mkl"), 110)}
 STATIC = {"--blas mkl": (("--blas", "mkl"), 110), "--blas onednn --cpu v3": (SMALLEST, 70)}
 """The options of each, and its target in MB."""
+ORDER = (("first", "resnet18"), ("later", "resnet18"), ("later", "transformer"))
 RUNS = {"resnet18": (20, 1, 3, 224, 224), "transformer": (100, 33, 70, 16)}
 """For each model, the number of inferences and the input's shape."""
 
@@ -45,12 +53,54 @@ def say(label, path, target, cost):
     )
 
 
+def resident_below(process):
+    """The resident bytes of all of a process's descendants."""
+    total = 0
+    with suppress(OSError):  # A process may end at any time.
+        for task in Path(f"/proc/{process}/task").iterdir():
+            for child in (task / "children").read_text().split():
+                pages = int(Path(f"/proc/{child}/statm").read_text().split()[1])
+                total += pages * os.sysconf("SC_PAGE_SIZE") + resident_below(child)
+    return total
+
+
+def with_tree_memory(command, env):
+    """The cost of one run, in which the memory of processes that run at once is added up."""
+    samples = [0, 0]
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(once, command, env)
+        while not running.done():
+            samples.append(resident_below(os.getpid()))
+            time.sleep(0.03)
+    # Until a new process starts its program, it shares its parent's memory and seems to double it.
+    lasting = max(map(min, samples, samples[1:], samples[2:]))
+    cost = running.result()
+    return cost._replace(megabytes=max(cost.megabytes, lasting / 1e6))
+
+
+def making(scratch, main_o, env):
+    print("static --from-shared (targets: the first 30 s, a later one 4 s, in 1,500 MB)")
+    for label, (options, _) in STATIC.items():
+        shutil.rmtree(env["TORCHLINK_CACHE"], ignore_errors=True)
+        for when, network in ORDER:
+            inputs = (main_o, "--from-shared", "--model", models.model(network), *options)
+            cost = with_tree_memory([TORCHLINK, "static", *inputs, "-o", scratch / "link"], env)
+            print(
+                f"  {f'{label}, {when}, {network}':<44} {cost.seconds:6.1f} s"
+                f" {cost.cpu_seconds:6.1f} CPU s {cost.megabytes:6.0f} MB",
+                flush=True,
+            )
+
+
 def main(scratch):
     env = {"MKLROOT": mkl.mklroot(), "TORCHLINK_CACHE": scratch / "cache"}
     flags = native.torch_flags()
     main_o = native.build(scratch / "main.o", PROGRAM, "-c", "-O2", *flags, language="c++")
+    making(scratch, main_o, env)
+    if "--making" in sys.argv:
+        return
     native.run("c++", main_o, *flags, "-o", full := scratch / "app", ok=True)
-    print("Making it. The first fills the cache (targets: 120 s, then 30 s, in 3000 MB)")
+    print("\nSizes")
     for network, arguments in RUNS.items():
         model, programs = models.model(network), {"the wheel": full}
         for label, (options, target) in STATIC.items():
