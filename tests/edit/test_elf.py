@@ -65,6 +65,18 @@ def test_every_kind_of_file_loads_after_both(tmp_path, name, flags, patched_befo
     assert "libm.so.6" in native.run("ldd", both).stdout
 
 
+@pytest.mark.parametrize("inherited", [True, False])
+@pytest.mark.parametrize("tags", ["--enable-new-dtags", "--disable-new-dtags"])
+def test_a_run_path_that_only_changes_its_kind_ends_as_patchelf_leaves_it(
+    tmp_path, tags, inherited
+):
+    file = native.build(tmp_path / "lib.so", SOURCE, f"-Wl,{tags},-rpath,$ORIGIN:/a")
+    copy = edited(file, Changes(["$ORIGIN", "/a"], inherited))
+    options = [*["--force-rpath"] * inherited, "--set-rpath", "$ORIGIN:/a"]
+    native.run("patchelf", *options, file, ok=True)
+    assert copy.read_bytes() == file.read_bytes()
+
+
 def test_data_at_the_end_stays_at_the_end(tmp_path):
     file = native.build(tmp_path / "lib.so", SOURCE)
     file.write_bytes(file.read_bytes().ljust(1 << 16, b"\0") + b"weights")

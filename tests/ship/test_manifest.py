@@ -1,3 +1,7 @@
+import hashlib
+import os
+import time
+
 import pytest
 
 from tests.support import fuzz
@@ -43,6 +47,15 @@ def old(tmp_path):
 def test_another_manifest_makes_no_bundle(old, text):
     (old / "manifest.json").write_text(text, encoding="latin-1")
     assert not manifest.is_replaceable(str(old), manifest.BUNDLE)
+
+
+def test_a_large_file_is_hashed_again_after_an_edit_that_keeps_its_size_and_time(tmp_path):
+    (file := tmp_path / "large").write_bytes(bytes(manifest.LARGE))
+    before, status = manifest.sha256(str(file)), file.stat()
+    time.sleep(0.02)  # a tick of the file system's clock
+    file.write_bytes(b"1" * manifest.LARGE)
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert before != manifest.sha256(str(file)) == hashlib.sha256(file.read_bytes()).hexdigest()
 
 
 def test_a_newer_manifest_is_refused(old):

@@ -1,25 +1,29 @@
 """Editing an ELF file with patchelf."""
 
+import dataclasses
 import functools
 import os
+import struct
 from collections.abc import Iterator
-from importlib import metadata
 
 from torchlink.base import command
 from torchlink.base.environment import Environment
 from torchlink.base.errors import FileError, TorchlinkError
 from torchlink.edit.changes import Changes
 from torchlink.edit.strip_elf import appended_at
-from torchlink.formats.elf.reader import Elf
+from torchlink.formats.elf.reader import DT_RPATH, DT_RUNPATH, PT_DYNAMIC, Elf
+from torchlink.formats.files import map_file
 
 _LARGEST_PAGE = 1 << 16
 
 
 def apply(changes: Changes, original: Elf, copy: str, environment: Environment) -> None:
     """One run for each kind of edit: patchelf has damaged files when given several at once."""
-    program = _installed() or environment.which("patchelf")
+    if _keeps_its_run_path(changes, original):
+        _set_kind_of_run_path(copy, changes.inherited)
+        changes = dataclasses.replace(changes, run_paths=None)
     for options in _options(changes):
-        if not program:
+        if not (program := _installed() or environment.which("patchelf")):
             raise TorchlinkError("editing a Linux file needs patchelf: pip install patchelf")
         result = command.run([program, *options, os.path.abspath(copy)], environment)
         if result.returncode:
@@ -29,9 +33,28 @@ def apply(changes: Changes, original: Elf, copy: str, environment: Environment) 
     _restore_end(original, copy)
 
 
+def _keeps_its_run_path(changes: Changes, original: Elf) -> bool:
+    has_one = (DT_RPATH in original.dynamic) != (DT_RUNPATH in original.dynamic)
+    return has_one and bool(changes.run_paths) and changes.run_paths == list(original.run_paths)
+
+
+def _set_kind_of_run_path(path: str, inherited: bool) -> None:
+    """To change this one byte, patchelf would read and write all of libtorch's 350 MB."""
+    elf = Elf(path, map_file(path))
+    segment = next(s for s in elf.segments if s.type == PT_DYNAMIC)
+    start = elf.offset(segment.address)
+    entries = struct.iter_unpack("<Q8x", elf.table(start, segment.file_size & ~15))
+    number = next(n for n, (tag,) in enumerate(entries) if tag in (DT_RPATH, DT_RUNPATH))
+    with open(path, "r+b") as file:
+        file.seek(start + 16 * number)
+        file.write(struct.pack("<Q", DT_RPATH if inherited else DT_RUNPATH))
+
+
 @functools.cache
 def _installed() -> str | None:
     """The one that came with torchlink, whose environment is not on `PATH` under pipx."""
+    from importlib import metadata  # slow to import
+
     try:
         files = metadata.files("patchelf") or ()
     except metadata.PackageNotFoundError:

@@ -13,13 +13,12 @@ from typing import BinaryIO
 from torchlink.base.errors import FileError
 from torchlink.edit import strip_elf
 from torchlink.formats.cuda import fatbin
-from torchlink.formats.elf import tables
 from torchlink.formats.elf.reader import PT_LOAD, Elf, Section, Segment
 
 Choice = Callable[[Sequence[fatbin.Entry]], Sequence[fatbin.Entry]]
 """Given the entries of one fat binary, returns those that stay."""
 
-_PT_NOTE = 4
+_PT_NOTE, _SHT_RELA, _SHF_ALLOC = 4, 4, 0x2
 _RELATIVE = {"x86_64": 8, "aarch64": 1027}
 """The type of the relocation that adds the load address."""
 
@@ -57,7 +56,7 @@ def write(original: Elf, output: BinaryIO, choose: Choice, keep_symbols: bool = 
             struct.pack_into("<Q", data, addend, address)
             struct.pack_into("<Q", data, original.offset(place), address)
         _shorten(original, data, section, at)
-        strip_elf.repack(Elf(original.path, data), output, keep_symbols)
+        strip_elf.repack(Elf(original.path, data), data, output, keep_symbols)
 
 
 def is_filled(containers: Sequence[fatbin.Container], start: int, size: int, padding: int) -> bool:
@@ -98,7 +97,7 @@ def _pointers(elf: Elf, code: Section) -> list[tuple[int, int, int]]:
     """Each relocation into `code`: its addend's file offset, the address it fills, its target."""
     found = []
     for table in elf.sections():
-        if table.type == tables.SHT_RELA and table.flags & tables.SHF_ALLOC:
+        if table.type == _SHT_RELA and table.flags & _SHF_ALLOC:
             rows = struct.iter_unpack("<QQQ", elf.table(table.offset, table.size // 24 * 24))
             found += [
                 (table.offset + 24 * number + 16, place, target)

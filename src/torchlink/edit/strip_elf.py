@@ -1,5 +1,6 @@
 """Copying an ELF file without its symbol table and debug information. No address changes."""
 
+import mmap
 import struct
 from collections.abc import Callable
 from typing import BinaryIO
@@ -10,9 +11,11 @@ from torchlink.formats.elf.reader import PT_LOAD, Elf, Section
 _SHT_SYMTAB, _SHT_NOBITS, _SHT_DYNSYM, _SHF_ALLOC, _SHF_INFO_LINK = 2, 8, 11, 0x2, 0x40
 _SHN_RESERVED = 0xFF00
 _DEBUG = (".debug", ".zdebug", ".gdb_index", ".stab", ".rela", ".gnu.build.attributes")
-_CHUNK = 1 << 24
+_CHUNK, _MOST_PADDING = 1 << 20, 1 << 24
 
 Span = tuple[int, int]
+Source = BinaryIO | mmap.mmap
+"""The bytes to copy. Reading a file takes less time and memory than going through its mapping."""
 
 
 @reads_file
@@ -21,7 +24,7 @@ def appended_at(elf: Elf) -> int | None:
     table, number = struct.unpack_from("<Q12xH", elf.data, 40)
     ends = [s.offset + s.size for s in elf.sections() if s.type != _SHT_NOBITS]
     end = max(table + 64 * number, *ends, *(s.offset + s.file_size for s in elf.segments))
-    padding = len(elf.data) - end < _CHUNK and not elf.data[end:].strip(b"\0")
+    padding = len(elf.data) - end < _MOST_PADDING and not elf.data[end:].strip(b"\0")
     return None if padding else int(end)
 
 
@@ -40,18 +43,19 @@ def can_repack(elf: Elf) -> bool:
 @reads_file
 def strip(elf: Elf, output: BinaryIO) -> None:
     """Write the stripped file. One that has nothing to lose, or has data appended, is copied."""
-    if can_strip(elf):
-        repack(elf, output)
-    else:
-        _copy(elf, (0, len(elf.data)), output)
+    with open(elf.path, "rb") as source:
+        if can_strip(elf):
+            repack(elf, source, output)
+        else:
+            _copy(source, (0, len(elf.data)), output)
 
 
 @reads_file
-def repack(elf: Elf, output: BinaryIO, keep_symbols: bool = False) -> None:
+def repack(elf: Elf, source: Source, output: BinaryIO, keep_symbols: bool = False) -> None:
     """Write the file without the pages that neither a segment nor a kept section uses."""
     sections = elf.sections()
     dropped = set() if keep_symbols else _dropped(sections)
-    moved = _write_segments(elf, output)
+    moved = _write_segments(elf, source, output)
     kept = [index for index in range(len(sections)) if index not in dropped]
     numbers = {old: new for new, old in enumerate(kept)}
     table, names = struct.unpack_from("<Q14xH", elf.data, 40)
@@ -62,7 +66,7 @@ def repack(elf: Elf, output: BinaryIO, keep_symbols: bool = False) -> None:
             offset = moved(section.offset)
         else:
             offset = _align(output)
-            _copy(elf, (section.offset, section.offset + _stored(section)), output)
+            _copy(source, (section.offset, section.offset + _stored(section)), output)
         info = numbers.get(section.info, 0) if section.flags & _SHF_INFO_LINK else section.info
         header = bytearray(elf.table(table + 64 * index, 64))
         struct.pack_into(
@@ -92,7 +96,7 @@ def _stored(section: Section) -> int:
     return 0 if section.type == _SHT_NOBITS else section.size
 
 
-def _write_segments(elf: Elf, output: BinaryIO) -> Callable[[int], int]:
+def _write_segments(elf: Elf, source: Source, output: BinaryIO) -> Callable[[int], int]:
     """Write all that is loaded. Returns the new offset of an old one.
 
     In a file that patchelf has edited, as torch's CUDA wheels are, a segment follows the symbols.
@@ -109,7 +113,7 @@ def _write_segments(elf: Elf, output: BinaryIO) -> Callable[[int], int]:
         start = max(start, written)
         output.write(bytes(start - shift - output.tell()))
         written = max(start, end)
-        _copy(elf, (start, written), output)
+        _copy(source, (start, written), output)
 
     def moved(offset: int) -> int:
         return offset - max(by for start, by in shifts if start <= offset)
@@ -128,9 +132,12 @@ def _renumbered(elf: Elf, symbols: Section, numbers: dict[int, int]) -> bytes:
     return halves.tobytes()
 
 
-def _copy(elf: Elf, span: Span, output: BinaryIO) -> None:
+def _copy(source: Source, span: Span, output: BinaryIO) -> None:
     for start in range(*span, _CHUNK):
-        output.write(elf.table(start, min(_CHUNK, span[1] - start)))
+        size = min(_CHUNK, span[1] - start)
+        source.seek(start)
+        if output.write(source.read(size)) != size:
+            raise ValueError("a section ends past the file")
 
 
 def _align(output: BinaryIO) -> int:

@@ -1,15 +1,20 @@
 """`manifest.json`, by which a later run knows the folder and loses no change made to it."""
 
+import functools
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from torchlink.base.command import thread_pool
 from torchlink.base.errors import FileError, TorchlinkError
 from torchlink.base.manifests import changes_lost, files_in, read_manifest, sha256_of
 
 NAME, SCHEMA = "manifest.json", 1
 MAX_BYTES = 1 << 27
+LARGE = 1 << 22
+"""A file of this size is worth a thread, and its hash worth remembering."""
 
 
 class Format(NamedTuple):
@@ -31,7 +36,30 @@ STATIC = Format("torchlink-static")
 def record(folder: str, path: str) -> dict[str, Any]:
     """The path, size and hash of a file that has been written."""
     file = os.path.join(folder, path)
-    return {"path": path, "size": os.path.getsize(file), "sha256": sha256_of(file)}
+    return {"path": path, "size": os.path.getsize(file), "sha256": sha256(file)}
+
+
+def sha256(path: str) -> str:
+    """A large file is read again only if it has been touched since."""
+    status = os.stat(path)
+    if status.st_size < LARGE:
+        return sha256_of(path)
+    stamp = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return _remembered(path, stamp)
+
+
+@functools.lru_cache(1024)
+def _remembered(path: str, _stamp: object) -> str:
+    return sha256_of(path)
+
+
+@contextmanager
+def hashing_ahead(paths: Iterable[str]) -> Iterator[None]:
+    """Hash these large files beside the block. A failure shows when the hash is asked for."""
+    with thread_pool(os.cpu_count() or 1) as pool:
+        for path in paths:
+            pool.submit(sha256, path)
+        yield
 
 
 def write(folder: str, kind: Format, content: Mapping[str, object]) -> None:
@@ -69,13 +97,13 @@ def is_replaceable(folder: str, kind: Format) -> bool:
     return known is not None
 
 
-def _is_changed(path: str, sha256: str | None) -> bool:
+def _is_changed(path: str, listed: str | None) -> bool:
     """A link whose file was deleted holds nothing that could be lost."""
-    if not sha256:
+    if not listed:
         return not os.path.islink(path)
     if not os.path.isfile(path):
         return os.path.exists(path)
     try:
-        return sha256_of(path) != sha256
+        return sha256(path) != listed
     except OSError as error:
         raise FileError.from_os(path, error) from error

@@ -96,9 +96,11 @@ def ship(
             _refuse_own_input(plan)
             output.write(folder)
             progress(f"checking the {output.noun}", 0, 1)
-            output.check(folder)
-            for each in passes:
-                each.verify(plan, folder)
+            large = (entry for entry in plan.kept() if entry.size >= manifest.LARGE)
+            with manifest.hashing_ahead(os.path.join(folder, entry.path) for entry in large):
+                output.check(folder)
+                for each in passes:
+                    each.verify(plan, folder)
             if plan.runs:
                 _run_copy(output, folder)
             progress("writing the manifest", 0, 1)

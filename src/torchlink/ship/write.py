@@ -7,6 +7,7 @@ import shutil
 import stat
 from collections.abc import Iterable, Iterator
 
+from torchlink.base.command import thread_pool
 from torchlink.base.errors import FileError
 from torchlink.base.output import inside, new_file
 from torchlink.edit.copy import write_copy
@@ -15,12 +16,16 @@ from torchlink.formats.elf.reader import Elf
 from torchlink.formats.files import map_file
 from torchlink.ship import private
 from torchlink.ship.gpu import architectures
+from torchlink.ship.manifest import LARGE
 from torchlink.ship.plan import Entry, Plan
 from torchlink.ship.platforms.choose import RULES
 
+_LARGE_AT_ONCE = 2
+"""patchelf holds all of a file in memory."""
+
 
 def write_entries(plan: Plan, folder: str) -> None:
-    """The copy of a private file stays private."""
+    """The copy of a private file stays private. Large files are written beside the small ones."""
     entries = list(plan.kept())
     # Only on Windows do `:` and `\` in a name lead elsewhere.
     paths = [
@@ -34,21 +39,31 @@ def write_entries(plan: Plan, folder: str) -> None:
             os.makedirs(path, exist_ok=True)
             os.chmod(path, os.stat(path).st_mode & (allowed | 0o7000))
     done, total = 0, sum(entry.size for entry in entries)
-    for entry, path in zip(entries, paths, strict=True):
-        if entry.size > 1 << 16:
-            plan.progress(f"copying {entry.name} (MB)", done // 10**6, total // 10**6)
-        done += entry.size
-        if entry.link:
-            os.symlink(entry.link, path)
-            continue
-        if not os.access(entry.source, os.R_OK):
-            reason = "permission denied" if os.path.exists(entry.source) else "has been deleted"
-            raise FileError(entry.source, reason)
-        _write(entry, path, plan)
-        os.chmod(path, private.mode_of_copy(entry.status, 0o755 if entry.is_executable else 0o644))
+    jobs = sorted(zip(entries, paths, strict=True), key=lambda job: job[0].size >= LARGE)
+    with thread_pool(_LARGE_AT_ONCE) as pool:
+        begun = {e: pool.submit(_write, e, path, plan) for e, path in jobs if e.size >= LARGE}
+        for entry, path in jobs:
+            if entry.size > 1 << 16:
+                plan.progress(f"copying {entry.name} (MB)", done // 10**6, total // 10**6)
+            done += entry.size
+            if entry in begun:
+                begun[entry].result()
+            else:
+                _write(entry, path, plan)
 
 
 def _write(entry: Entry, path: str, plan: Plan) -> None:
+    if entry.link:
+        os.symlink(entry.link, path)
+        return
+    if not os.access(entry.source, os.R_OK):
+        reason = "permission denied" if os.path.exists(entry.source) else "has been deleted"
+        raise FileError(entry.source, reason)
+    _write_content(entry, path, plan)
+    os.chmod(path, private.mode_of_copy(entry.status, 0o755 if entry.is_executable else 0o644))
+
+
+def _write_content(entry: Entry, path: str, plan: Plan) -> None:
     changes = entry.changes
     if entry.write:
         entry.write(path)

@@ -95,7 +95,7 @@ def _conda_texts(prefix: str, record: str) -> dict[str, str]:
 
 
 def _with_texts(distribution: Distribution) -> Package:
-    inside = (p for p in distribution.files() if ".." not in p and not p.endswith(_CODE))
+    inside = (p for p in distribution.files() if not p.endswith(_CODE) and ".." not in p)
     named = (p for p in inside if _LICENCE.match(os.path.basename(p)) and os.path.isfile(p))
     texts = {
         os.path.relpath(p, distribution.site).replace(os.sep, "/").partition("/")[2]: p

@@ -130,7 +130,7 @@ class Folder(Output[Application]):
         origin, package = os.path.basename(entry.source), self.plan.licensed.get(entry.source)
         if entry.purpose == "included":
             origin, package = entry.path, None
-        elif site and owner(entry.source) and is_within(os.path.normpath(entry.source), site):
+        elif site and is_within(os.path.normpath(entry.source), site) and owner(entry.source):
             origin = os.path.relpath(entry.source, site).replace(os.sep, "/")
         written = manifest.record(folder, entry.path)
         return BundledFile(**written, origin=origin, package=package, reason=entry.purpose)

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 from torchlink.base.environment import Environment
 from torchlink.base.errors import TorchlinkError
-from torchlink.base.manifests import sha256_of
 from torchlink.base.paths import is_within
 from torchlink.diagnose.check import run as check
 from torchlink.packages.python import Python
@@ -167,7 +166,7 @@ class SitePackages(Output[Packages]):
                 if e.reason
             ],
             "files": {
-                path: None if path in links else sha256_of(os.path.join(folder, path))
+                path: None if path in links else manifest.sha256(os.path.join(folder, path))
                 for path in files
                 if "__pycache__/" not in path
             },

@@ -10,7 +10,6 @@ from torchlink.edit import prune_fatbins, strip_elf, stub_elf
 from torchlink.edit.changes import Changes
 from torchlink.edit.stub_code import Symbol
 from torchlink.formats.binary import Binary
-from torchlink.formats.elf import tables
 from torchlink.formats.elf.reader import Elf
 from torchlink.formats.files import map_file
 from torchlink.libtorch import names
@@ -71,6 +70,8 @@ class Linux(Rules):
 
 
 def _variable_sizes(original: Elf) -> dict[str, int]:
+    from torchlink.formats.elf import tables  # it imports numpy, which most runs do without
+
     table = next((s for s in original.sections() if s.name == ".dynsym"), None)
     if not table:
         return {}
