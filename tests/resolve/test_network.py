@@ -85,13 +85,33 @@ def test_a_server_that_knows_no_range_from_the_end(two, resolve, status):
     assert plan.fetched < 1 << 18
 
 
-def test_what_was_read_in_parts_is_not_believed_of_a_replaced_file(index, binaries, resolve):
+@pytest.mark.parametrize("etags", [True, False])
+def test_what_was_read_in_parts_is_not_believed_of_a_replaced_file(index, binaries, resolve, etags):
+    index.etags = etags
     name, right = wheel("ops", "2.0", binaries["any"], ["torch"], BALLAST)
     _, wrong = wheel("ops", "2.0", binaries["newer"], ["torch"], BALLAST)
     index.add((name, wrong), sha256=hashlib.sha256(right).hexdigest())
     assert not resolve("ops", torch="2.13").ok
     index.files[name] = right
     assert resolve("ops", torch="2.13").ok
+
+
+def test_a_server_without_etags_is_asked_once_whether_a_wheel_has_changed(index, binaries, resolve):
+    index.etags = False
+    index.add(wheel("ops", "2.0", binaries["any"], ["torch"], BALLAST))
+    first = resolve("ops", torch="2.13")
+    index.asked.clear()
+    assert resolve("ops", torch="2.13").requirements == first.requirements
+    assert sum(path.endswith(".whl") for path in index.asked) == 1
+
+
+def test_libraries_that_lie_together_are_fetched_together(index, binaries, resolve):
+    libraries = {f"ops/lib{number}.so": binaries["any"] for number in range(20)}
+    index.add(wheel("ops", "2.0", binaries["any"], ["torch"], libraries | BALLAST))
+    plan = resolve("ops", torch="2.13")
+    assert plan.ok
+    assert sum(path.endswith(".whl") for path in index.asked) <= 3
+    assert plan.fetched < 1 << 18
 
 
 def test_a_file_without_a_hash_is_known_by_its_address_and_validator(index, other, tmp_path):

@@ -65,7 +65,7 @@ def source(name, version, setup):
 class Index(ThreadingHTTPServer):
     """Its attributes say how it behaves, and may change between requests."""
 
-    daemon_threads = True
+    daemon_threads = etags = True
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -173,7 +173,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(data)))
-        if file := self.server.files.get(self.path.rpartition("/")[2]):
+        if self.server.etags and (file := self.server.files.get(self.path.rpartition("/")[2])):
             self.send_header("ETag", f'"{zlib.crc32(file)}"')
         if self.trouble == 429 and self.server.retry_after:
             self.send_header("Retry-After", self.server.retry_after)

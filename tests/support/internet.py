@@ -45,7 +45,7 @@ def _openssl(*arguments):
 class Internet(ThreadingHTTPServer):
     """Any address that was not put there answers 404."""
 
-    daemon_threads = True
+    daemon_threads = etags = True
     ranges = True
 
     def __init__(self):

@@ -8,6 +8,7 @@ import struct
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Iterable, Iterator
 from typing import IO, cast
 
 from torchlink.base.errors import FileError
@@ -22,7 +23,7 @@ from torchlink.libtorch.profile import Profile, profile_of
 from torchlink.libtorch.releases.package_files import PackageFiles
 from torchlink.packages.requirements import Machine
 from torchlink.resolver import source_files
-from torchlink.resolver.remote_file import Ranges
+from torchlink.resolver.remote_file import FIRST_STEP, Ranges
 
 DAMAGE = (
     zipfile.BadZipFile,
@@ -60,30 +61,51 @@ def profile_in(archive: zipfile.ZipFile, machine: Machine) -> Profile | None:
         raise ValueError("it unpacks to far more than any real wheel does")
     libraries = {}
     with scratch_folder() as folder:
-        for number, member in enumerate(members):
+        own = (member for member in members if _is_own(member.filename))
+        for number, member in enumerate(_in_turn(archive, own)):
             name = member.filename
-            if _VENDORED.search(name) or names.is_nvidia(name) or names.stem(name) in names.CORE:
-                continue
             path = os.path.join(
                 folder, str(number), re.sub(r"[^\w.+-]", "_", file_name(name))[-200:]
             )
             if binary := _unpacked(archive, member, path, machine):
                 libraries[installed_name(name)] = binary
-        scripts = [name for name in archive.namelist() if name.endswith(".py")]
-        files = PackageFiles(libraries, lambda: (text_in(archive, name) for name in scripts))
+        scripts = [member for member in archive.infolist() if member.filename.endswith(".py")]
+        files = PackageFiles(libraries, lambda: _texts_in(archive, scripts))
         return profile_of(files, (file_name(member.filename) for member in members))
 
 
 def text_in(archive: zipfile.ZipFile, name: str) -> str:
-    _read_only(archive, archive.getinfo(name))
-    with archive.open(name) as file:
-        return _text(file)
+    return next(_texts_in(archive, [archive.getinfo(name)]))
 
 
-def _read_only(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
-    """Keep the requests for a member from running on into the next."""
-    if isinstance(file := cast(object, archive.fp), Ranges):
-        file.stop = member.header_offset + member.compress_size + len(member.filename) + 128
+def _texts_in(archive: zipfile.ZipFile, members: Iterable[zipfile.ZipInfo]) -> Iterator[str]:
+    for member in _in_turn(archive, members):
+        with archive.open(member) as file:
+            yield _text(file)
+
+
+def _is_own(name: str) -> bool:
+    return not (_VENDORED.search(name) or names.is_nvidia(name) or names.stem(name) in names.CORE)
+
+
+def _in_turn(
+    archive: zipfile.ZipFile, members: Iterable[zipfile.ZipInfo]
+) -> Iterator[zipfile.ZipInfo]:
+    """Each, to be read at once. Neighbours share requests, which do not run on past the last."""
+    groups: list[list[zipfile.ZipInfo]] = []
+    for member in members:
+        if not groups or abs(member.header_offset - _end_of(groups[-1][-1])) >= FIRST_STEP:
+            groups.append([])
+        groups[-1].append(member)
+    for group in groups:
+        if isinstance(file := cast(object, archive.fp), Ranges):
+            file.stop = _end_of(group[-1])
+        yield from group
+
+
+def _end_of(member: zipfile.ZipInfo) -> int:
+    """With room for its header."""
+    return member.header_offset + member.compress_size + len(member.filename) + 128
 
 
 def _unpacked(
@@ -91,7 +113,6 @@ def _unpacked(
 ) -> Binary | None:
     """An ELF file is unpacked only as far as a loader maps it, without its debug information."""
     os.makedirs(os.path.dirname(path))
-    _read_only(archive, member)
     with archive.open(member) as source, open(path, "wb") as target:
         target.write(start := source.read(4096))
         if kind_of(start) not in ("elf", "pe", "macho"):

@@ -35,7 +35,7 @@ class Cache:
         key = json.dumps([identity, file.dist_info_metadata, what])
         if entry := self._entries.read(key):
             validator, answer = json.loads(bytes(entry))
-            if validator is None or validator == validator_of(file, network):
+            if validator is None or validator == validator_of(file, network, validator):
                 return answer
         answer = find_out()
         validator = None if hashes and url not in network.unchecked else validator_of(file, network)

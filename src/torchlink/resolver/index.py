@@ -130,7 +130,8 @@ class Index:
     def _preference(self, link: Link) -> tuple[bool, int, int]:
         if not link.is_wheel:
             return link.yank_reason is not None, 0, 0
-        build = parse_wheel_filename(link.filename)[2]
+        has_build = link.filename.count("-") == 5
+        build = parse_wheel_filename(link.filename)[2] if has_build else ()
         rank = self._rank(_tags_in(link.filename)) or 0
         return link.yank_reason is not None, rank, -build[0] if build else 0
 
@@ -191,7 +192,7 @@ def _is_before(uploaded: datetime | None, cutoff: datetime) -> bool:
 
 
 def _tags_in(wheel: str) -> str:
-    return "-".join(wheel.removesuffix(".whl").split("-")[-3:])
+    return "-".join(wheel.removesuffix(".whl").rsplit("-", 3)[-3:])
 
 
 def _once(work: Callable[[str], _T]) -> Callable[[str], _T]:

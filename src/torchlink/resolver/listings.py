@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,14 +19,22 @@ from torchlink.resolver.network import FetchError, Network
 _JSON = "application/vnd.pypi.simple.v1+json"
 _ACCEPT = {"Accept": f"{_JSON}, application/vnd.pypi.simple.v1+html; q=0.1, text/html; q=0.01"}
 _LARGEST_PAGE = 128 << 20
+_PLAIN_ADDRESS = re.compile(r"https://[a-z0-9.-]+/[\w./+%-]+", re.ASCII)
+"""One that `urljoin`, which is slow, would leave as it is."""
 _NO_INDEX = "sends a page that is not a package index"
 
 
 @dataclass(eq=False, repr=False)
 class SizedLink(Link):
-    """A link with the file's size, where the page states it."""
+    """A link with the file's name, and its size where the page states it."""
 
     size: int | None = None
+    name: str = ""
+
+    @property
+    def filename(self) -> str:
+        """Parsing each address of a page again would take longer than all else."""
+        return self.name or super().filename
 
 
 class Entry(NamedTuple):
@@ -48,8 +57,9 @@ class Entry(NamedTuple):
                 raise TypeError("not a string")
             yanked, size = field("yanked"), str(field("size"))
             uploaded = field("upload-time") and datetime.fromisoformat(self.fields["upload-time"])
+            url = self.fields["url"]
             return SizedLink(
-                urljoin(self.page, self.fields["url"]),
+                url if _PLAIN_ADDRESS.fullmatch(url) else urljoin(self.page, url),
                 self.page,
                 yank_reason="" if yanked is True else yanked or None,
                 requires_python=field("requires-python"),
@@ -57,6 +67,7 @@ class Entry(NamedTuple):
                 hashes=field("hashes"),
                 upload_time=uploaded.replace(tzinfo=uploaded.tzinfo or UTC) if uploaded else None,
                 size=int(size) if size.isdecimal() else None,
+                name=self.filename,
             )
         except (ValueError, AttributeError, TypeError) as error:
             raise FetchError(self.page, _NO_INDEX) from error
@@ -101,7 +112,7 @@ def entries_at(place: str, network: Network, is_project: bool) -> list[Entry]:
 
 def _entry(page: str, fields: dict[str, Any]) -> Entry:
     path = fields["url"].partition("#")[0].partition("?")[0]
-    return Entry(unquote(path).rpartition("/")[2], page, fields)
+    return Entry((unquote(path) if "%" in path else path).rpartition("/")[2], page, fields)
 
 
 def _fields(anchor: dict[str, str | None]) -> dict[str, Any]:

@@ -16,7 +16,9 @@ _TAIL = 1 << 15
 """The bytes at a wheel's end that are asked for first. They hold its directory and metadata."""
 _SMALL = 1 << 18
 """A file up to this size is fetched whole, so that its hash can be checked."""
-_LARGEST_STEP = 1 << 23
+FIRST_STEP, _LARGEST_STEP = 1 << 18, 1 << 23
+"""The sizes of requests. A smaller one than the first would be no quicker."""
+_BY_TAIL = "tail"
 _PLAIN = {"Accept-Encoding": "identity"}
 _NO_SUCH_RANGE = (400, 405, 416, 500, 501)
 
@@ -35,7 +37,7 @@ def opened(link: Link, network: Network, in_ranges: bool = True) -> Iterator[IO[
         size = _size(url, response) if response.status_code == 206 else file.tell()
         in_parts = size > max(_SMALL, file.tell())
         if in_parts or not hashes_of(link):
-            network.unchecked[url] = _validator(url, response)
+            network.unchecked[url] = _validator(url, response) or _by_tail(url, response, file)
         if in_parts:
             file.seek(0)
             yield cast(IO[bytes], Ranges(url, network, size, file.read()))
@@ -46,12 +48,19 @@ def opened(link: Link, network: Network, in_ranges: bool = True) -> Iterator[IO[
         yield file
 
 
-def validator_of(link: Link, network: Network) -> str:
-    """Text that changes when the file at this address does; empty if its server gives none."""
+def validator_of(link: Link, network: Network, like: str = "") -> str:
+    """Text that changes when the file at this address does; empty if there is none.
+
+    `like` is an earlier one, which tells what to ask the server.
+    """
     if link.is_file:
         status = link.file_path.stat()
         return f"{status.st_size} {status.st_mtime_ns}"
     url = link.url_without_fragment
+    if url not in network.unchecked and like.startswith(_BY_TAIL):
+        with tempfile.TemporaryFile() as file:
+            if response := _tail(url, network, file):
+                network.unchecked[url] = _by_tail(url, response, file)
     if url not in network.unchecked:
         response = _first_byte(url, network) or network.fetch(url, _PLAIN, None)
         network.unchecked[url] = _validator(url, response)
@@ -124,6 +133,14 @@ def _validator(url: str, response: Response) -> str:
     return f"{size} {mark}" if mark else ""
 
 
+def _by_tail(url: str, response: Response, tail: IO[bytes]) -> str:
+    """Many mirrors send no `ETag`. A wheel ends in the checksums and places of its members."""
+    if response.status_code != 206:
+        return ""
+    tail.seek(0)
+    return f"{_BY_TAIL} {_size(url, response)} {hashlib.sha256(tail.read()).hexdigest()}"
+
+
 class Ranges(io.RawIOBase):
     """Asks for more at a time as reading goes on, and never past `stop`."""
 
@@ -131,7 +148,7 @@ class Ranges(io.RawIOBase):
         self.stop = size
         """Where the part that is being read ends."""
         self._url, self._network, self._size = url, network, size
-        self._at, self._step = 0, _TAIL
+        self._at, self._step = 0, FIRST_STEP
         self._tail = self._last = (size - len(tail), tail)
 
     def seekable(self) -> bool:
@@ -155,8 +172,8 @@ class Ranges(io.RawIOBase):
         return b"".join(parts)
 
     def _fetch(self, at_least: int) -> tuple[int, bytes]:
-        goes_on = self._at == self._last[0] + len(self._last[1])
-        self._step = min(self._step * 2, _LARGEST_STEP) if goes_on else _TAIL
+        goes_on = 0 <= self._at - self._last[0] - len(self._last[1]) < FIRST_STEP
+        self._step = min(self._step * 2, _LARGEST_STEP) if goes_on else FIRST_STEP
         end = min(
             max(at_least, min(self._at + self._step, self.stop)),
             self._tail[0],
