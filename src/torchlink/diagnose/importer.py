@@ -15,10 +15,10 @@ from torchlink.logs.sift import WHOLE
 
 SECONDS = 120
 """How long one import may take."""
-_MOST_AT_ONCE = 4
+_AT_ONCE = min(os.cpu_count() or 1, 4)
 _PROGRAM = """
 import importlib, os, signal, sys
-seconds, *wanted = sys.argv[1:]
+seconds, at_once, *wanted = sys.argv[1:]
 del sys.path[:not getattr(sys.flags, "safe_path", sys.flags.isolated)], sys.argv[1:]
 import torch
 
@@ -30,6 +30,16 @@ def load(folder, name):
 if len(wanted) == 3:
     load(*wanted[1:])
     sys.exit()
+running = {}
+
+def wait_for_all_but(number):
+    while len(running) > number:
+        child, status = os.wait()
+        code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        if child in running:
+            with open(running.pop(child) + ".status", "w") as file:
+                file.write(str(code))
+
 for output, folder, name in zip(wanted[::3], wanted[1::3], wanted[2::3]):
     if not (child := os.fork()):
         for stream in (1, 2):
@@ -38,9 +48,9 @@ for output, folder, name in zip(wanted[::3], wanted[1::3], wanted[2::3]):
         load(folder, name)
         sys.stdout.flush()
         os._exit(0)
-    status = os.waitpid(child, 0)[1]
-    with open(output + ".status", "w") as file:
-        file.write(str(-os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)))
+    running[child] = output
+    wait_for_all_but(int(at_once) - 1)
+wait_for_all_but(0)
 os._exit(0)
 """
 """Importing torch takes seconds. Given several names, it does that once and forks for each."""
@@ -78,11 +88,9 @@ def run_imports(
     executable: str, wanted: Sequence[Import], environment: Environment, progress: Progress
 ) -> dict[Import, Outcome]:
     """The outcome of each. Only on Linux is it safe to fork a process that has imported torch."""
-    at_once = min(os.cpu_count() or 1, _MOST_AT_ONCE)
-    number = min(at_once, len(wanted) // 3 + 1) if environment.platform == "linux" else len(wanted)
-    batches = [batch for start in range(number) if (batch := wanted[start::number])]
+    batches = [wanted] if wanted and environment.platform == "linux" else [[w] for w in wanted]
     outcomes: dict[Import, Outcome] = {}
-    with thread_pool(at_once) as pool:
+    with thread_pool(_AT_ONCE) as pool:
         running = pool.map(lambda batch: _run(executable, batch, environment), batches)
         for batch in batches:
             progress(f"import {batch[0].name}", len(outcomes), len(wanted))
@@ -95,7 +103,8 @@ def _run(executable: str, batch: Sequence[Import], environment: Environment) -> 
     with scratch_folder() as folder, open(shared := Path(folder, "torch"), "wb") as output:
         files = [Path(folder, str(number)) for number in range(len(batch))]
         words = (w for f, each in zip(files, batch, strict=True) for w in (str(f), *each[::-1]))
-        command = [executable, "-B", "-X", "faulthandler", "-c", _PROGRAM, str(SECONDS), *words]
+        limits = map(str, (SECONDS, _AT_ONCE))
+        command = [executable, "-B", "-X", "faulthandler", "-c", _PROGRAM, *limits, *words]
         try:
             with started(command, environment, output=output) as process:
                 status: int | None = process.wait(SECONDS * (len(batch) + bool(batch[1:])))
