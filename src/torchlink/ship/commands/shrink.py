@@ -17,6 +17,7 @@ from torchlink.ship.passes import (
     absent,
     archive,
     commands,
+    development_files,
     floor,
     gpu,
     gpu_packages,
@@ -32,8 +33,8 @@ from torchlink.ship.report import ShrunkPart
 from torchlink.slim.needs import Slimmed
 
 _IN_ORDER = (
-    *(unneeded, outside, gpu_packages, gpu, absent, archive, slim, startup, commands),
-    *(strip, licences, floor),
+    *(unneeded, outside, gpu_packages, gpu, absent, development_files, archive, slim, startup),
+    *(commands, strip, licences, floor),
 )
 PASSES = (startup.BACKPORTS, *(each.PASS for each in _IN_ORDER), outside.OUTSIDE_DLLS)
 

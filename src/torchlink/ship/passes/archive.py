@@ -21,7 +21,6 @@ from torchlink.ship.plan import Entry, Reason
 ARCHIVE = "torchlink-modules.zip"
 ARCHIVED = Reason("modules that no run imported")
 _STUBBED = Reason(f"its source is in {ARCHIVE}")
-_TYPE_STUBS = "type stubs"
 _LOADER = "_torchlink_archive"
 _STUB = f"from {_LOADER} import run as __torchlink__\n__torchlink__(globals(), {{!a}})\n"
 SMALLEST = 1000
@@ -31,7 +30,6 @@ SMALLEST = 1000
 def _apply(plan: Packages) -> None:
     if not plan.options.slim:
         return
-    _remove_tests(plan)
     folders: dict[str, list[Entry]] = defaultdict(list)
     for file in plan.kept():
         folders[posixpath.dirname(file.path)].append(file)
@@ -56,7 +54,6 @@ def _apply(plan: Packages) -> None:
             for file in (f for f in files if _is_movable(f.name, sources.get(f.path, b""))):
                 archived[file.path] = sources[file.path]
                 plan.put_text(file.path, file, _STUBBED, _STUB.format(file.path))
-    _remove_type_stubs(plan)
     if archived:
         like = plan.entries["torch/version.py"]
         plan.put(ARCHIVE, like, ARCHIVED, functools.partial(_write, archived))
@@ -76,29 +73,6 @@ def _is_movable(name: str, source: bytes) -> bool:
     is_plain = source.decode("utf-8-sig", "ignore").encode() == source
     is_module = name != "__init__.py" and name.removesuffix(".py").isidentifier()
     return is_module and is_plain and len(source) >= SMALLEST
-
-
-def _remove_tests(plan: Packages) -> None:
-    """A package's folder `tests` goes whole, with its data, unless a run opened something in it."""
-    suites: dict[str, list[Entry]] = defaultdict(list)
-    for file in plan.kept():
-        above, is_test, _ = file.path.partition("/tests/")
-        if is_test and not above.endswith("-info") and above.partition("/")[0] not in plan.editable:
-            suites[above].append(file)
-    for files in suites.values():
-        if not any(plan.is_used(file) or plan.is_kept(file) for file in files):
-            for file in files:
-                file.remove(Reason("a package's own tests", file.owner or None))
-
-
-def _remove_type_stubs(plan: Packages) -> None:
-    """A package that loads its parts lazily may read their list from its `__init__.pyi`."""
-    for file in plan.kept():
-        is_stub = file.name.endswith(".pyi") and (
-            file.name != "__init__.pyi" or file.owner == "torch"
-        )
-        if is_stub and not (plan.is_used(file) or plan.is_kept(file)):
-            file.remove(Reason(_TYPE_STUBS, file.owner or None))
 
 
 def _write(sources: dict[str, bytes], path: str) -> None:
