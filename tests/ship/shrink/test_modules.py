@@ -70,10 +70,13 @@ except ValueError:
 """
 
 
-def without_relinking(site, out, program, *keep):
+def without_relinking(site, out, program, *keep, shows_torch=lambda *_: True):
     options = Options(str(out), run=(f"{{}} -c '{program}'",), keep=keep, slim=True)
     passes = [each for each in PASSES if each is not slim.PASS]
-    with mock.patch.object(traced_needs, "refuse_untraceable"):  # its torch may be made up
+    with (  # its torch may be made up
+        mock.patch.object(traced_needs, "refuse_untraceable"),
+        mock.patch.object(Packages, "_shows_torch", shows_torch),
+    ):
         collect = functools.partial(Packages, str(site.prefix))
         environment = Environment(native.clean_environment())
         return ship(options, environment, silent, collect, passes, SitePackages).plan
@@ -81,6 +84,11 @@ def without_relinking(site, out, program, *keep):
 
 def archived(out):
     return set(zipfile.ZipFile(out / archive.ARCHIVE).namelist())
+
+
+def test_runs_that_never_import_torch_are_refused_even_if_nothing_is_relinked(site, out):
+    with pytest.raises(TorchlinkError, match="found no run that imports"):
+        without_relinking(site, out, "print(1)", shows_torch=Packages._shows_torch)
 
 
 def test_cold_modules_work_from_the_archive_as_they_did(site, out, tmp_path):

@@ -81,14 +81,16 @@ class Packages(Contents):
         if self._used is None:
             trace.import_modules(self.keep.modules, self._watched(), self._emulator)
             self._used = trace.read(self._trace)
-            self._require_torch_in_trace()
+            if self.options.slim and not self._shows_torch(self._used):
+                raise TorchlinkError("`--slim` found no run that imports this environment's torch")
         return self._used
 
-    def _require_torch_in_trace(self) -> None:
-        """Runs that went unseen would make all look unused. Relinking has a test of its own."""
+    def _shows_torch(self, used: trace.Trace) -> bool:
+        """Runs that went unseen would make all look unused. Relinking needs their calls too."""
+        if self.source.can_relink:
+            return traced_needs.PYTHON_LIBRARY in used.bound
         start = self.entries.get("torch/__init__.py")
-        if self.options.slim and not self.source.can_relink and not (start and self.is_used(start)):
-            raise TorchlinkError("`--slim` found no run that imports this environment's torch")
+        return bool(start and self.is_used(start))
 
     def is_used(self, file: Entry) -> bool:
         """Whether a run opened or loaded it."""

@@ -19,7 +19,7 @@ from torchlink.ship.collect.environment.trace import Trace
 from torchlink.ship.plan import Entry
 from torchlink.slim.needs import Needs, User
 
-_PYTHON = "libtorch_python.so"
+PYTHON_LIBRARY = "libtorch_python.so"
 _NAMESPACES = ("quantized", "_quantized", "profiler", "c10d", "_c10d_functional")
 """Those whose operators torch's Python calls by name."""
 
@@ -51,8 +51,6 @@ def refuse_untraceable(torch: Install) -> None:
 
 def needs(plan: Contents, library: Entry, trace: Trace) -> Needs:
     """What to ask of the relinker."""
-    if _PYTHON not in trace.bound:
-        raise TorchlinkError("`--slim` found no run that imports this environment's torch")
     users, traced = _users(plan, library)
     imports = {entry.name for binary in traced for entry in binary.imports()}
     # The loader binds a function whose address is taken at once, whether it is called or not.
@@ -104,7 +102,7 @@ def _users(plan: Contents, library: Entry) -> tuple[list[str], list[Elf]]:
         binary = file.elf() if file is not library else None
         if binary and any(names.is_torch(needed.name) for needed in binary.needed):
             is_gpu = names.stem(file.path).startswith(("torch_cuda", "torch_nvshmem"))
-            if file.name == _PYTHON or (plan.options.device == "cpu" and is_gpu):
+            if file.name == PYTHON_LIBRARY or (plan.options.device == "cpu" and is_gpu):
                 traced.append(binary)
             else:
                 users.append(file.source)
