@@ -5,7 +5,7 @@ import re
 import pytest
 
 import torchlink
-from tests.support import native, shipping, shrinking, small_torch
+from tests.support import mkl, native, shipping, shrinking, sites, small_torch
 
 
 def projects_in(folder):
@@ -40,6 +40,32 @@ def test_a_static_program_has_one_too(tmp_path):
     (own,) = (text for name, text in projects.items() if name.startswith("libtorch"))
     assert own == "  In:      the static program\n  Text:    libtorch/LICENSE"
     assert "NOTICE" in (tmp_path / "link/licenses/files.txt").read_text()
+
+    app = tmp_path / "app"
+    native.run("c++", torch / "main.o", f"@{tmp_path}/link/link.rsp", "-s", "-o", app, ok=True)
+    torchlink.bundle(app, tmp_path / "out", torch=torch)
+    projects = projects_in(tmp_path / "out/licenses")
+    (own,) = (text for name, text in projects.items() if name.startswith("libtorch"))
+    assert own == "  In:      bin/app\n  Text:    libtorch/LICENSE"
+
+    without = {"VIRTUAL_ENV": sites.Site(tmp_path / "env", None).prefix}
+    said = native.torchlink("bundle", app, "-o", tmp_path / "bare", env=without, ok=True).stdout
+    assert "warning: app holds libtorch" in said
+
+
+@pytest.mark.big
+@pytest.mark.parametrize("blas", ["mkl", "onednn"])
+def test_the_bundle_of_a_real_static_program_has_the_texts_of_its_link(tmp_path, blas):
+    source = "#include <ATen/ATen.h>\nint main() { at::ones({9, 9}).mm(at::ones({9, 9})); }"
+    main = native.build(tmp_path / "main.o", source, "-c", *native.torch_flags(), language="c++")
+    env = {"MKLROOT": mkl.mklroot()}
+    link, app, out = tmp_path / "link", tmp_path / "app", tmp_path / "out"
+    native.torchlink("static", main, "--from-shared", "--blas", blas, "-o", link, env=env, ok=True)
+    native.run("c++", main, f"@{link}/link.rsp", "-s", "-o", app, ok=True)
+    native.torchlink("bundle", app, "-o", out, env=env, ok=True)
+    linked, bundled = (projects_in(folder / "licenses") for folder in (link, out))
+    assert linked.keys() <= bundled.keys()
+    assert ("MKL" in bundled) == (out / "licenses/mkl-static").exists() == (blas == "mkl")
 
 
 @pytest.fixture

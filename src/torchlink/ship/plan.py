@@ -16,6 +16,7 @@ from torchlink.formats.binary import Binary
 from torchlink.formats.elf.reader import Elf
 from torchlink.formats.files import read_binary
 from torchlink.libtorch.installs.install import Install
+from torchlink.libtorch.installs.licences import Owners
 from torchlink.packages.distributions import Distribution
 from torchlink.ship.gpu import parts
 from torchlink.ship.keep import BYTECODE, COMPILE, Keep
@@ -141,7 +142,7 @@ class Plan:
 
     def __init__(self, job: Job, torch: Install | None) -> None:
         self.options, self.environment, self.scratch, self.progress = job
-        self.torch = torch
+        self.torch, self.owners = torch, Owners(torch)
         options, host = job.options, job.environment.platform
         self.runs = [Run(text, host, options.serve, options.tolerance) for text in options.run]
         for run in () if self.is_python else self.runs:

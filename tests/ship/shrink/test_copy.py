@@ -123,6 +123,20 @@ def test_run_paths_that_lead_out_of_the_copy(site, out, tmp_path):
     assert not list(moved.rglob("libunused.so"))
 
 
+def test_nvshmem_from_outside_brings_all_its_plug_ins(site, out):
+    """A variable chooses among them, and a wheel's copy has them all."""
+    lib = site.prefix / "lib"
+    host = native.build(lib / "libnvshmem_host.so.3", "int f;", "-Wl,-soname,libnvshmem_host.so.3")
+    mpi = native.build(lib / "gone/libmpi.so.40", "int mpi;", "-Wl,-soname,libmpi.so.40")
+    plug_ins = {f"nvshmem_{n}.so.3" for n in ("bootstrap_uid", "bootstrap_mpi", "transport_ibgda")}
+    for name in plug_ins:
+        native.build(lib / name, "int p;", *["-Wl,--no-as-needed", mpi] * ("mpi" in name))
+    flags = ["-Wl,--no-as-needed,-rpath,$ORIGIN/../../..", host]
+    native.build(site.path / "pkg/libext.so", "int ext;", *flags)
+    shrink(site, out)
+    assert {path.name for path in out.glob("torch/lib/nvshmem_*")} == plug_ins
+
+
 def test_links_are_followed(site, out, tmp_path):
     """uv can install a package as links into its cache."""
     (tmp_path / "cache").mkdir()

@@ -1,11 +1,14 @@
 """`--without`: which of NVIDIA's libraries go. Each stays whole or goes whole."""
 
+import os
+import re
 from collections.abc import Collection, Iterable
 
 from torchlink.base.errors import TorchlinkError
 from torchlink.base.text import file_name, listed
 from torchlink.formats.binary import Binary
 from torchlink.libtorch import names
+from torchlink.packages.python import names_in
 
 PARTS = {
     "distributed": ("nvshmem",),
@@ -47,6 +50,17 @@ def is_unused_by_torch(path: str) -> bool:
     """Whether it comes in a package that torch requires, although torch never calls it."""
     spare = names.stem(path).startswith(_UNUSED_BY_TORCH) or ".alt." in file_name(path)
     return is_nvidia(path) and spare
+
+
+def plug_ins(library: Binary) -> list[str]:
+    """The files beside NVSHMEM among which its variables choose, such as its transports.
+
+    Most link a library of the cluster's, such as MPI, so they stay out of a bundle.
+    """
+    if names.stem(library.path) != "nvshmem_host":
+        return []
+    beside = names_in(os.path.dirname(library.path))
+    return [name for name in beside if re.fullmatch(r"nvshmem_\w+\.so\.\d+", name)]
 
 
 def is_called(library: Binary, others: Iterable[Binary]) -> bool:

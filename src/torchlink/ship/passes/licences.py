@@ -10,6 +10,7 @@ from torchlink.base.text import listed
 from torchlink.formats.wheel import unpack
 from torchlink.libtorch.installs.licences import Owners
 from torchlink.libtorch.installs.notice import Notice, Shipped, Text
+from torchlink.ship.passes import private_libtorch
 from torchlink.ship.passes.slim import LIBRARY
 from torchlink.ship.pipeline import Pass
 from torchlink.ship.plan import Entry, Plan
@@ -18,13 +19,18 @@ _PURE_PYTHON = "A package without compiled code has its licence in its own `dist
 
 
 def _apply(plan: Plan) -> None:
-    torch = plan.torch
+    holders = private_libtorch.holders(plan)
+    inside_torch = private_libtorch.torch_for(plan, holders[0]) if holders else None
+    torch = inside_torch or plan.torch
     if torch and torch.wheel:
         unpack(torch.wheel, os.path.dirname(torch.root), lambda name: ".dist-info/" in name)
-    owners = Owners(torch)
+    owners = plan.owners if torch is plan.torch else Owners(torch)
     for path in plan.licensed:
         plan.licensed[path] = package.label if (package := owners.of(path)) else None
-    notice = Notice(_binaries(plan), torch, owners)
+    binaries = list(_binaries(plan))
+    if inside_torch:
+        binaries += (b for e in holders for b in private_libtorch.shipped(plan, e, inside_torch))
+    notice = Notice(binaries, torch, owners)
     own = plan.target.source if plan.target else None
     lacking = (b for b in notice.without_text if b.source in plan.licensed and b.source != own)
     if names := [os.path.basename(binary.source) for binary in lacking]:

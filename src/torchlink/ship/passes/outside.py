@@ -12,7 +12,6 @@ from torchlink.base.errors import FileError
 from torchlink.base.paths import is_within
 from torchlink.edit.changes import Changes
 from torchlink.formats.elf.reader import Elf
-from torchlink.libtorch.installs.licences import Owners
 from torchlink.libtorch.installs.runtime.beside import companions
 from torchlink.libtorch.installs.runtime.linux import opened_by_name
 from torchlink.loader import windows_system
@@ -21,6 +20,7 @@ from torchlink.packages.python import names_in
 from torchlink.ship import private, system
 from torchlink.ship.collect.environment.contents import Contents
 from torchlink.ship.collect.environment.withheld import unreadable
+from torchlink.ship.gpu import parts
 from torchlink.ship.pipeline import Pass
 from torchlink.ship.plan import Entry
 
@@ -38,9 +38,8 @@ def _apply(plan: Contents) -> None:
             added = _follow(file, elf, plan, loader)
             waiting += added
             brought += added
-    owners = Owners(plan.torch)
     for file in brought:
-        if package := owners.of(file.source):
+        if package := plan.owners.of(file.source):
             file.owner, plan.licensed[file.source] = package.name, None
     if brought and plan.source.python and plan.source.python.conda:
         plan.notes.append(
@@ -135,7 +134,8 @@ def _add(folder: str, name: str, plan: Contents) -> list[Entry]:
     if private.is_private(file.status) and not private.is_private(os.stat(folder)):
         raise unreadable(file.source, "a library of the copy links it")
     library = file.binary()
-    opened = [*opened_by_name(library), *companions(library)] if library else []
+    finders = (opened_by_name, companions, parts.plug_ins)
+    opened = [other for find in finders for other in find(library)] if library else []
     others = [other for other in opened if os.path.isfile(os.path.join(folder, other))]
     others += [file.link] if file.link else []
     missing = (other for other in others if f"{plan.library_folder}/{other}" not in plan.entries)
