@@ -77,6 +77,15 @@ def test_a_run_path_that_only_changes_its_kind_ends_as_patchelf_leaves_it(
     assert copy.read_bytes() == file.read_bytes()
 
 
+def test_a_file_for_large_pages_need_not_be_padded_to_one(tmp_path):
+    file = native.build(
+        tmp_path / "lib.so", SOURCE, "-Wl,-zmax-page-size=0x200000,-znoseparate-code"
+    )
+    copy = edited(file, Changes([LONG_PATH], small_pages=True))
+    assert copy.stat().st_size < file.stat().st_size + (1 << 16)
+    assert result(copy) == "7\n"
+
+
 def test_data_at_the_end_stays_at_the_end(tmp_path):
     file = native.build(tmp_path / "lib.so", SOURCE)
     file.write_bytes(file.read_bytes().ljust(1 << 16, b"\0") + b"weights")

@@ -18,6 +18,8 @@ class Changes:
     """The name by which others link it: on Linux, its soname."""
     clear_executable_stack: bool = False
     strip: bool = False
+    small_pages: bool = False
+    """Align its segments to 4 kB, as x86-64 allows. Else patchelf may pad the file to 2 MB."""
 
     def __bool__(self) -> bool:
         return self != Changes(inherited=self.inherited)

@@ -14,11 +14,13 @@ from torchlink.edit.strip_elf import appended_at
 from torchlink.formats.elf.reader import DT_RPATH, DT_RUNPATH, PT_DYNAMIC, Elf
 from torchlink.formats.files import map_file
 
-_LARGEST_PAGE = 1 << 16
+_SMALL_PAGE, _LARGEST_PAGE = 1 << 12, 1 << 16
 
 
 def apply(changes: Changes, original: Elf, copy: str, environment: Environment) -> None:
     """One run for each kind of edit: patchelf has damaged files when given several at once."""
+    if changes.small_pages:
+        _align_to_small_pages(copy)
     if _keeps_its_run_path(changes, original):
         _set_kind_of_run_path(copy, changes.inherited)
         changes = dataclasses.replace(changes, run_paths=None)
@@ -31,6 +33,15 @@ def apply(changes: Changes, original: Elf, copy: str, environment: Environment) 
             reason = said or f"status {result.returncode}"
             raise FileError(original.path, f"patchelf could not edit it: {reason}")
     _restore_end(original, copy)
+
+
+def _align_to_small_pages(path: str) -> None:
+    elf = Elf(path, map_file(path))
+    (table,) = struct.unpack_from("<Q", elf.data, 32)
+    with open(path, "r+b") as file:
+        for number, segment in enumerate(elf.segments):
+            file.seek(table + 56 * number + 48)
+            file.write(struct.pack("<Q", min(segment.alignment, _SMALL_PAGE)))
 
 
 def _keeps_its_run_path(changes: Changes, original: Elf) -> bool:

@@ -4,10 +4,14 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
+from torchlink.base.command import thread_pool
 from torchlink.base.errors import FileError, TorchlinkError
+from torchlink.base.paths import cache_folder
 from torchlink.base.text import named
 from torchlink.build.pack import description, toolchain, user_files, weights
 from torchlink.edit.changes import Changes
@@ -24,8 +28,12 @@ from torchlink.ship.collect.model.reference import Reference
 from torchlink.ship.collect.users import read_user
 from torchlink.ship.plan import Entry, Job, Plan
 from torchlink.slim import relinking
+from torchlink.slim.analysis.survey import survey
+from torchlink.slim.library import UnsuitableError
 from torchlink.slim.needs import Needs, User
 from torchlink.slim.x86_64 import levels
+
+_T = TypeVar("_T")
 
 DEFAULT_LEVEL = "x86-64-v3"
 _PROXY_CONSTRUCTOR = re.compile(rb"\0(_ZN5torch12aot_inductor16OSSProxyExecutorC2ERK\w+?Eb\w*)\0")
@@ -73,7 +81,7 @@ class ModelPlan(Plan):
         folder = os.path.join(self.scratch, "package")
         if self.model.kind == "exported":
             self.progress("compiling the model with torch", 0, 1)
-            answer = reference.compile_and_run(path, self.level)
+            answer = self._while_surveying(lambda: reference.compile_and_run(path, self.level))
             self.code = generated.unpack(reference.compiled, path, folder)
             self.signature = interface.of_exported(answer, self.code, reference.samples[0].compiled)
             if answer["starts_at_two"]:
@@ -89,6 +97,22 @@ class ModelPlan(Plan):
                 signature, self.code, reference.samples[0].compiled
             )
         interface.refuse_uncheckable(self.signature, path)
+
+    def _while_surveying(self, work: Callable[[], _T]) -> _T:
+        """torch compiles on one core. Meanwhile another fills the cache that `link` will read."""
+        with thread_pool(1) as pool:
+            result = pool.submit(work)
+
+            def progress(doing: str, done: int, total: int) -> None:
+                if result.done():
+                    result.result()  # a refusal need not wait for the rest
+                self.progress(doing, done, total)
+
+            if cache_folder(self.environment, "slim"):
+                with suppress(UnsuitableError):  # `link` reports it
+                    survey(self._linker.library, self.environment, progress)
+            self.progress("compiling the model with torch", 0, 1)
+            return result.result()
 
     def link(self) -> None:
         """Make the library, and the files that go with it."""
@@ -159,7 +183,7 @@ class ModelPlan(Plan):
         """torch's own, under a name of its own, lest a host that needs a newer one be given it."""
         name, source = next(d for d in self._linker.dependencies.items() if "libgomp" in d[0])
         private = f"libgomp-{hashlib.sha256(map_file(source)).hexdigest()[:8]}.so.1"
-        changes = Changes(install_name=private, run_paths=[])
+        changes = Changes(install_name=private, run_paths=[], small_pages=True)
         self.entries[private] = Entry(private, source, os.stat(source), changes=changes)
         self.licensed[source] = None
         write_copy(read_binary(source), os.path.join(folder, name), changes, self.environment)
