@@ -28,7 +28,9 @@ def main(folder):
 
     strip = ["strip", "-o", folder / "stripped", LIB / "libtorch_cpu.so"]
     bundle = [TORCHLINK, "bundle", app, "-o", folder / "bundle"]
-    compare("Bundling a program", {"strip libtorch_cpu.so": strip, "torchlink bundle": bundle}, 3)
+    new = ["sh", "-c", '"$@" -o "$(mktemp -d -p "$0")"', folder, *bundle[:3]]
+    ways = {"strip libtorch_cpu.so": strip, "torchlink bundle": new, "over an earlier one": bundle}
+    compare("Bundling a program", ways, 3)
 
 
 if __name__ == "__main__":

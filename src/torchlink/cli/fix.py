@@ -63,12 +63,16 @@ def _repair_file(options: argparse.Namespace, environment: Environment) -> int:
     from torchlink.cli import render
     from torchlink.cli.terminal import say
     from torchlink.diagnose.check.run import make_request
-    from torchlink.repair.binary import fix
-    from torchlink.repair.wheel import fix_wheel
 
-    request = make_request(environment, options.torch)
-    mend = fix_wheel if options.target.endswith(".whl") else fix
-    repair = mend(options.target, request, options.output, options.dry_run)
+    arguments = (options.target, make_request(environment, options.torch), options.output)
+    if options.target.endswith(".whl"):
+        from torchlink.repair.wheel import fix_wheel
+
+        repair = fix_wheel(*arguments, options.dry_run)
+    else:
+        from torchlink.repair.binary import fix
+
+        repair = fix(*arguments, options.dry_run)
     render.report_findings(repair.remaining, environment)
     if repair.steps:
         partly = "partly " if repair.remaining.findings else ""
