@@ -115,12 +115,3 @@ def test_fat_binaries_from_nvcc(tmp_path):
     assert unsupported == ["75", "100"]
     assert compile_for(("compute_80", "compute_80")) == ["compute_80"]
     assert native.codes(library, "--gpu", "sm_100") == []
-
-
-def test_exports_with_a_fragment_are_those_of_a_full_reading(tmp_path):
-    names = ["relu", "leaky_relu", "relu_relu_out", "out", "elu"]  # some share their bytes
-    library = native.build(tmp_path / "libops.so", "".join(f"int {name};" for name in names))
-    for binary in map(read_binary, (str(library), str(native.TORCH / "lib/libc10.so"))):
-        for fragment in ("relu", "elu", "out", "Device", "absent", ""):
-            expected = [export for export in binary.exports() if fragment in export.name]
-            assert binary.exports_with(fragment) == expected

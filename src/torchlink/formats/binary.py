@@ -4,7 +4,7 @@ import functools
 import mmap
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
 
 from torchlink.base.environment import Platform
@@ -56,6 +56,20 @@ class Export(NamedTuple):
     """Where it really lives: a PE forwarder or a Mach-O re-export."""
 
 
+class NameTable(NamedTuple):
+    """A run of names, each ended by a NUL, that can be searched without decoding it."""
+
+    data: Bytes
+    start: int
+    end: int
+
+    @classmethod
+    def of(cls, names: Iterable[str]) -> "NameTable":
+        """A table of these names."""
+        data = "".join(f"\0{name}" for name in names).encode(errors="surrogateescape") + b"\0"
+        return cls(data, 0, len(data))
+
+
 class Binary(ABC):
     """A mapped file. Headers are read at once; symbols when they are asked for."""
 
@@ -91,6 +105,15 @@ class Binary(ABC):
     def export_names(self) -> str:
         """The name of every export, each between two newlines, for searching by fragment."""
         return "".join(f"\n{export.name}" for export in self.exports()) + "\n"
+
+    @functools.cached_property
+    def name_table(self) -> NameTable:
+        """It has every export's name, perhaps as the tail of a longer one, and may have others."""
+        return self._own_name_table() or NameTable.of(export.name for export in self.exports())
+
+    def _own_name_table(self) -> NameTable | None:
+        """The part of the file that is such a table, if there is one."""
+        return None
 
     def mentions(self, *fragments: bytes) -> bool:
         """False only if no symbol's name holds any of these: a quick way to skip reading them."""

@@ -14,6 +14,7 @@ from torchlink.formats.binary import (
     Bytes,
     Export,
     Import,
+    NameTable,
     Needed,
     reads_file,
 )
@@ -177,11 +178,14 @@ class Elf(Binary):
     def _name(self, index: int) -> str:
         return self.string(self._strings + index)
 
+    def _own_name_table(self) -> NameTable:
+        start, size = (self._strings, self.dynamic.get(DT_STRSZ, 0)) if self.dynamic else (0, 0)
+        return NameTable(self.data, start, min(start + size, len(self.data)))
+
     def mentions(self, *fragments: bytes) -> bool:
         """Searches the dynamic string table."""
-        start, size = (self._strings, self.dynamic.get(DT_STRSZ, 0)) if self.dynamic else (0, 0)
-        end = min(start + size, len(self.data))
-        return any(self.data.find(fragment, start, end) >= 0 for fragment in fragments)
+        data, start, end = self.name_table
+        return any(data.find(fragment, start, end) >= 0 for fragment in fragments)
 
     @property
     def executable_stack(self) -> bool:
@@ -336,21 +340,6 @@ class Elf(Binary):
     def exports(self) -> Sequence[Export]:
         """Every defined, visible dynamic symbol."""
         return bounded(filter(None, map(self._export, range(self.symbol_count()))), self)
-
-    @reads_file
-    def exports_with(self, fragment: str) -> Sequence[Export]:
-        """Those whose name holds the fragment. Searching the string table spares decoding it."""
-        if not self.dynamic or not fragment:
-            return self.exports()
-        strings = self.table(self._strings, self.dynamic.get(DT_STRSZ, 0))
-        wanted, at, starts = fragment.encode(errors="surrogateescape"), -1, set[int]()
-        while (found := strings.find(wanted, at + 1)) >= 0:
-            # A linker stores a name that is the tail of another only once.
-            starts.update(range(max(strings.rfind(b"\0", at + 1, found), at) + 1, found + 1))
-            at = found
-        offsets = array("I", self.table(self._symbols, 24 * self.symbol_count()))[::6]
-        numbers = itertools.compress(itertools.count(), map(starts.__contains__, offsets))
-        return bounded(filter(None, map(self._export, numbers)), self)
 
     def symbol_count(self) -> int:
         """How many dynamic symbols it has, defined or not."""

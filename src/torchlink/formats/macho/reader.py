@@ -2,17 +2,29 @@
 
 import functools
 import struct
+from array import array
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from torchlink.base.errors import FileError
-from torchlink.formats.binary import MAX_NEEDED, Binary, Bytes, Export, Import, Needed, reads_file
+from torchlink.formats.binary import (
+    MAX_NAME,
+    MAX_NEEDED,
+    Binary,
+    Bytes,
+    Export,
+    Import,
+    NameTable,
+    Needed,
+    reads_file,
+)
 from torchlink.formats.bounded import bounded
 from torchlink.formats.macho import tables
 
 LC_LOAD_DYLIB, LC_ID_DYLIB, LC_SEGMENT_64, LC_CODE_SIGNATURE = 0xC, 0xD, 0x19, 0x1D
 LC_LOAD_WEAK_DYLIB, LC_RPATH, LC_REEXPORT_DYLIB = 0x80000018, 0x8000001C, 0x8000001F
 LC_LAZY_LOAD_DYLIB, LC_LOAD_UPWARD_DYLIB = 0x20, 0x80000023
+_LC_SYMTAB, _LC_DYSYMTAB = 0x2, 0xB
 LC_DYLD_INFO, LC_DYLD_INFO_ONLY = 0x22, 0x80000022
 LC_DYLD_EXPORTS_TRIE, LC_DYLD_CHAINED_FIXUPS = 0x80000033, 0x80000034
 _SDK_FIELD = {0x24: 12, 0x32: 16}
@@ -183,6 +195,22 @@ class MachO(Binary):
     def exports(self) -> Sequence[Export]:
         """The entries of its export trie. Those of a library re-exported whole are not there."""
         return bounded(map(self._export, tables.leaves(self._trie)), self) if self._trie else []
+
+    @reads_file
+    def _own_name_table(self) -> NameTable | None:
+        """The symbol table's names. dyld does not need them, so `strip` can remove them."""
+        at = {command.type: command.offset for command in self.commands}
+        if _LC_SYMTAB not in at or _LC_DYSYMTAB not in at:
+            return None
+        first, number = struct.unpack_from("<16xII", self.data, at[_LC_DYSYMTAB])
+        symbols, strings, size = struct.unpack_from("<8xI4xII", self.data, at[_LC_SYMTAB])
+        # The names of local symbols lie apart from these, and take ten times the room.
+        if not (offsets := array("I", self._part(symbols + 16 * first, 16 * number))[::4]):
+            return None
+        start = self.slice.offset + strings
+        return NameTable(
+            self.data, start + min(offsets), start + min(max(offsets) + MAX_NAME, size)
+        )
 
     @reads_file
     def lookup(self, name: str) -> Sequence[Export]:

@@ -9,7 +9,16 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from torchlink.base.errors import FileError
-from torchlink.formats.binary import MAX_NEEDED, Binary, Bytes, Export, Import, Needed, reads_file
+from torchlink.formats.binary import (
+    MAX_NEEDED,
+    Binary,
+    Bytes,
+    Export,
+    Import,
+    NameTable,
+    Needed,
+    reads_file,
+)
 from torchlink.formats.bounded import bounded
 
 MACHINES = {0x14C: "x86", 0x1C4: "arm", 0x8664: "x86_64", 0xAA64: "aarch64"}
@@ -153,6 +162,15 @@ class Pe(Binary):
 
     def _export_name(self, index: int) -> str:
         return self._name(_WORD(self.data, self._table.names_at + 4 * index)[0])
+
+    @reads_file
+    def _own_name_table(self) -> NameTable | None:
+        at, (start, size) = self._table.names_at, self._directories[_EXPORTS]
+        addresses = array("I", self.data[at : at + 4 * self._table.names])
+        if not addresses or min(addresses) < start or max(addresses) >= start + size:
+            return None  # linkers put the names into the export directory, but need not
+        names = bytes(self.data[self._offset(min(addresses)) : self._offset(start) + size])
+        return NameTable(b"\0" + names, 0, len(names) + 1)
 
     def _slot(self, index: int) -> int:
         return int(struct.unpack_from("<H", self.data, self._table.slots_at + 2 * index)[0])

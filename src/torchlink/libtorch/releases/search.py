@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchlink.base.environment import Platform
-from torchlink.formats.binary import MAX_NAME
-from torchlink.formats.elf.reader import Elf
+from torchlink.formats.binary import MAX_NAME, NameTable
+from torchlink.formats.namesakes import exports_named, symbols_named
 from torchlink.formats.symbols import demangle, is_mangled, shorten, signature
 from torchlink.libtorch.installs.install import Install
 from torchlink.libtorch.releases import index as releases
@@ -78,31 +78,23 @@ def _namesakes(symbol: str, platform: Platform, install: Install | None) -> dict
 def _local(symbol: str, install: Install) -> dict[str, str]:
     """The install's symbols of that name, read from its own files: the index may not know it."""
     name = signature(symbol).template
-    # Two cheap tests spare most symbols the slow one: a mangled name spells out these words.
-    words = set(re.findall(r"\w+", re.split("operator|`", name)[0])) - {"std", "anonymous"}
-    word = max(sorted(words), key=len, default="")
-    last = name.rpartition("::")[2]
     found: dict[str, str] = {}
-    for path, symbols in _exports(install, word if word in symbol else ""):
-        for other in symbols:
-            likely = name and word in other and last in demangle(other)
-            if other == symbol or (likely and signature(other).template == name):
-                found.setdefault(other, path)
+    for stem in dict.fromkeys([*releases.STEMS.values(), *install.libraries]):
+        if binary := install.binary(stem):
+            exact = [spelling for spelling in (symbol, name) if binary.lookup(spelling)]
+            found = dict.fromkeys([*exact, *exports_named(binary, name)], binary.path) | found
+        elif install.static and stem in install.archives:
+            found = dict.fromkeys(_archived(symbol, install, stem), install.archives[stem]) | found
     return found
 
 
-def _exports(install: Install, word: str) -> Iterator[tuple[str, list[str]]]:
-    """Each of its libraries, the most basic first, with at least its symbols that hold `word`."""
-    for stem in dict.fromkeys([*releases.STEMS.values(), *install.libraries]):
-        if binary := install.binary(stem):
-            exports = binary.exports_with(word) if isinstance(binary, Elf) else binary.exports()
-            yield binary.path, [export.name for export in exports]
-        elif install.static and stem in install.archives:
-            from torchlink.formats.objects.archive import read_archive
+def _archived(symbol: str, install: Install, stem: str) -> list[str]:
+    from torchlink.formats.objects.archive import read_archive
 
-            prefix = "_" if install.platform == "macos" else ""
-            path = install.archives[stem]
-            yield path, [symbol.removeprefix(prefix) for symbol in read_archive(path).symbols]
+    name, prefix = signature(symbol).template, "_" if install.platform == "macos" else ""
+    defined = {s.removeprefix(prefix) for s in read_archive(install.archives[stem]).symbols}
+    by_msvc = install.platform == "windows"
+    return [*defined & {symbol, name}, *symbols_named(NameTable.of(defined), name, by_msvc=by_msvc)]
 
 
 def _nearest(symbol: str, matches: list[Provided], known: dict[str, Provided]) -> list[Provided]:
