@@ -10,6 +10,7 @@ A symbol binds to the first definition in the global scope, then in the closure 
 was opened. A program binds functions lazily unless it was linked otherwise; Python binds at once.
 """
 
+import functools
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -54,6 +55,8 @@ class GlibcProcess(Process):
         super().__init__(environment, machine)
         self._root = environment.root
         self.system = System(machine, None, root=self._root)
+        self._read = functools.lru_cache(256)(_read)
+        """Forks share it, as the files of one package open the same libraries."""
         self.program: Module | None = None
         self.global_scope: list[Module] = []
         self._by_name: dict[str, Module] = {}
@@ -119,13 +122,8 @@ class GlibcProcess(Process):
 
     def provider(self, module: Module, symbol: Import) -> Module | None:
         """The first in the global scope, then in the closure that brought `module` in."""
-        name, version = symbol.name, symbol.version
-        for candidate in self._scopes[module]:
-            for export in candidate.binary.lookup(name):
-                fits = export.version in (version, None) if version else export.default
-                if fits and candidate is not module:
-                    return candidate
-        return None
+        others = (other for other in self._scopes[module] if other is not module)
+        return next((other for other in others if _defines(other, symbol)), None)
 
     def interposer(self, module: Module, name: str) -> Module | None:
         """The first in its scope that defines the symbol, unless it was linked `-Bsymbolic`."""
@@ -153,6 +151,7 @@ class GlibcProcess(Process):
         """Versions first, as glibc checks them; a version that is absent stands for its symbols."""
         faults = self.versions(module)
         absent = {(f.library, f.version) for f in faults if isinstance(f, MissingVersion)}
+        scope = [other for other in self._scopes[module] if other is not module]
         for symbol in module.binary.imports():
             library = self._named(module, symbol.library) if symbol.library else None
             if symbol.library and (not library or (library.path, symbol.version) in absent):
@@ -160,18 +159,11 @@ class GlibcProcess(Process):
             late = symbol.lazy and module in self._lazy
             if library and symbol.version and not late and self._aborts(module, symbol, library):
                 faults.append(MissingVersion(symbol.version, library.path, module.path))
-            elif not symbol.weak and not self._binds(module, symbol, library):
+            elif not symbol.weak and not _binds(symbol, library, scope):
                 path = library.path if library else None
                 stage: Literal["load", "call"] = "call" if late else "load"
                 faults.append(MissingSymbol(symbol.name, module.path, path, symbol.version, stage))
         return faults
-
-    def _binds(self, module: Module, symbol: Import, library: Module | None) -> bool:
-        """That does not depend on the order, so the library that it names is tried first."""
-        named = library.binary.lookup(symbol.name) if library else ()
-        return any(e.version == symbol.version for e in named) or bool(
-            self.provider(module, symbol)
-        )
 
     def _aborts(self, module: Module, symbol: Import, library: Module) -> bool:
         """glibc fails an assertion when the named library has lost its whole version table.
@@ -319,7 +311,7 @@ class GlibcProcess(Process):
         if not module:
             if not os.access(path, os.R_OK):
                 return None
-            elf = _read(path)
+            elf = self._read(path)
             if elf.machine != self.machine:
                 return elf
             if reason := _refusal(elf):
@@ -403,6 +395,27 @@ class GlibcProcess(Process):
             return self.system.lib_token if token == "LIB" else self.machine
         path = self._opened_as.get(module, module.binary.path) if module else ""
         return os.path.dirname(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+
+
+def _binds(symbol: Import, library: Module | None, scope: list[Module]) -> bool:
+    """Whether it binds does not depend on the order, so the likeliest libraries are tried first.
+
+    Those are the one that it names, and the latest suppliers, which move to the front of `scope`.
+    """
+    if library and _defines(library, symbol):
+        return True
+    for place, other in enumerate(scope):
+        if _defines(other, symbol):
+            scope.insert(0, scope.pop(place))
+            return True
+    return False
+
+
+def _defines(module: Module, symbol: Import) -> bool:
+    for export in module.binary.lookup(symbol.name):
+        if export.version in (symbol.version, None) if symbol.version else export.default:
+            return True
+    return False
 
 
 def _refusal(elf: Elf) -> str | None:

@@ -64,7 +64,9 @@ class System:
         """The list that was compiled into the dynamic linker."""
         import re
 
-        runs = self.linker and re.findall(rb"(?:/[\w./+-]*lib[\w./+-]*/\0)+", self.linker.data)
+        one = rb"/[\w./+-]*lib[\w./+-]*/\0"
+        # A pattern that starts with a plain character is sought several times faster.
+        runs = self.linker and re.findall(b"%s(?:%s)*" % (one, one), self.linker.data)
         longest = max(runs or [b""], key=len).decode()
         return [rooted(self._root, folder.rstrip("/")) for folder in longest.split("\0") if folder]
 

@@ -9,6 +9,7 @@ from torchlink.logs.driver import driver
 from torchlink.logs.facts import Clues
 from torchlink.logs.python_setup import python_setup
 from torchlink.logs.tools import CONDA, host_of, system_installer_of, tool_of
+from torchlink.packages.distributions import package_of
 
 _PLATFORMS: dict[Platform, str] = {
     "windows": r"LNK\d{4}|error C\d{4}|WinError|\b[A-Za-z]:[\\/](?!/)|\.(?:dll|pyd|obj|exe)\b"
@@ -52,9 +53,6 @@ _MACHINES = {"aarch64": "aarch64|arm64|jetson|jetpack|-tegra", "x86_64": "x86[_-
 _SITE = re.compile(
     r"(?:^|[\s\"'(])((?:[A-Z]:)?[/\\][^\s\"'(]{1,300}?)[/\\](?:lib(?:64)?/python3[.\dt]*|(Lib|lib))"
     r"[/\\]site-packages$"
-)
-_IN_PACKAGE = re.compile(
-    r"-packages[/\\]+(?:([A-Za-z]\w{0,99})-[^/\\]{1,99}\.egg|([A-Za-z]\w{0,99}))[/\\]"
 )
 _FRAME = re.compile(r"""([^\s"']{1,400}\.py)(?:",|:\d)|([^\s"']{1,400}\.py) in """)
 
@@ -140,12 +138,6 @@ def _in_python(text: str) -> bool:
     if re.search(r"Traceback \(most|omitting python frames|_ctypes\.cpython", text):
         return True
     return bool(re.search(_PYTHON, text)) and not re.search(_NOT_PYTHON, text)
-
-
-def package_of(path: str) -> str | None:
-    """The name of the installed package whose folder holds a file."""
-    match = _IN_PACKAGE.search(path)
-    return match[1] or match[2] if match else None
 
 
 def _frames(text: str) -> list[str]:

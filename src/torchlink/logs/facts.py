@@ -3,12 +3,20 @@
 from typing import Literal, NamedTuple
 
 from torchlink.base.environment import Platform
-from torchlink.libtorch.operators.registrations.reader import MissingOperator
 from torchlink.loader.facts import LoadFact
 from torchlink.logs.driver import Driver
 from torchlink.logs.levels import Levels
 from torchlink.logs.python_setup import PythonSetup
 from torchlink.logs.tools import FREEZERS, Host, Installer, Tool
+
+
+class MissingOperator(NamedTuple):
+    """An operator that was asked for and that nothing had registered."""
+
+    name: str
+    """`ns::op` or `ns::op.overload`; a C++ class as `__torch__.torch.classes.ns.Name`."""
+    needed_by: str | None = None
+    """The model, where that is known."""
 
 
 class Symptom(NamedTuple):

@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 from torchlink.base.errors import TorchlinkError
 from torchlink.formats.symbols import demangle
 from torchlink.libtorch.known.table import known_packages
-from torchlink.libtorch.operators.registrations.reader import MissingOperator
 from torchlink.loader.facts import (
     ExecutableStack,
     LoadFact,
@@ -21,13 +20,14 @@ from torchlink.loader.facts import (
     WrongArchitecture,
 )
 from torchlink.logs.clean import clean
-from torchlink.logs.clues import clues, package_of
-from torchlink.logs.facts import Clues, Log, Symptom
+from torchlink.logs.clues import clues
+from torchlink.logs.facts import Clues, Log, MissingOperator, Symptom
 from torchlink.logs.harmless import SUCCESS, is_harmless, is_warning
 from torchlink.logs.levels import Levels
 from torchlink.logs.pattern import matches, phrases
 from torchlink.logs.sift import sift, squeezed
 from torchlink.logs.wordings.any_language import is_for_translations, may_be_translated
+from torchlink.packages.distributions import package_of
 
 MOST_MATCHES = 5000
 """How many occurrences of one wording are read."""

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
+from weakref import WeakKeyDictionary
 
 from torchlink.base.environment import Platform
 from torchlink.base.errors import FileError
@@ -11,6 +12,9 @@ from torchlink.formats.files import read_binary
 from torchlink.formats.folders import is_compiled
 from torchlink.packages.distributions import Distribution, distributions
 from torchlink.packages.python import text_of
+
+_required = WeakKeyDictionary[Distribution, dict[tuple[str, ...], list[Distribution]]]()
+"""Each file of a package that lacks a library asks again."""
 
 
 def name_in(package: Distribution, path: str) -> str:
@@ -49,7 +53,13 @@ def sources_of(package: Distribution | None) -> Iterator[str]:
 
 def required_by(package: Distribution, sites: Iterable[str]) -> list[Distribution]:
     """The installed distributions that it requires, directly or not, except through torch."""
-    everywhere = distributions(dict.fromkeys([package.site, *sites]))
+    folders, known = tuple(dict.fromkeys([package.site, *sites])), _required.setdefault(package, {})
+    if folders not in known:
+        known[folders] = _closure(package, distributions(folders))
+    return known[folders]
+
+
+def _closure(package: Distribution, everywhere: list[Distribution]) -> list[Distribution]:
     others = {d.name: d for d in reversed(everywhere) if d.name not in ("torch", package.name)}
     found = [package]
     for asker in found:

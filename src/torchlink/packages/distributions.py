@@ -55,6 +55,17 @@ class Distribution:
 
     def files(self) -> list[str]:
         """The path of every file that it installed."""
+        return list(self._files)
+
+    def may_have(self, name: str) -> bool:
+        """False only if none of its files has this name: a quick way to skip listing them."""
+        return self._record.find(os.fsencode(name)) >= 0
+
+    @functools.cached_property
+    def _files(self) -> list[str]:
+        return self._find_files()
+
+    def _find_files(self) -> list[str]:
         import csv
 
         lines = (line for line in self.read("RECORD").splitlines() if ".pyc," not in line)
@@ -91,6 +102,13 @@ def distributions(sites: Iterable[str]) -> list[Distribution]:
         for name in names_in(site)
         if name.endswith(".dist-info")
     ]
+
+
+def package_of(path: str) -> str | None:
+    """The installed package whose folder holds a file, by its path alone, as a log gives it."""
+    in_site = r"-packages[/\\]+(?:([A-Za-z]\w{0,99})-[^/\\]{1,99}\.egg|([A-Za-z]\w{0,99}))[/\\]"
+    match = re.search(in_site, path)
+    return match[1] or match[2] if match else None
 
 
 def owner(path: str) -> Distribution | None:

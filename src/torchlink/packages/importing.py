@@ -57,6 +57,7 @@ class Importing:
         self, package: Distribution | None, files: Sequence[str], platform: Platform
     ) -> None:
         self._package, self._files, self._platform = package, files, platform
+        self._text = functools.cache(text_of)
         self._source = functools.cache(self._read)
         self._steps = functools.cache(self._steps_of)
         self._routes = functools.cache(self._walk)
@@ -92,9 +93,10 @@ class Importing:
     def _opening(self, path: str) -> Iterator[Step]:
         """The steps that open a file, reached or not. Few sources can, so few are parsed."""
         home, stem = self._home(path), os.path.basename(path).partition(".")[0]
+        as_word = re.compile(rf"{re.escape(stem)}(?!\w)(?<!\w{re.escape(stem)})")
         for script in self._scripts(path):
-            text = text_of(script)
-            if stem in text or "load_library" in text or "CDLL" in text:
+            text = self._text(script)
+            if as_word.search(text) or "load_library" in text or "CDLL" in text:
                 module = _module_at(script, home)
                 source = self._source(home, module)
                 for function in (None, *source.functions) if source else ():

@@ -21,12 +21,15 @@ class _InPlace(Distribution):
         super().__init__(site, folder)
         self._root = root
 
-    def files(self) -> list[str]:
-        listed = super().files()
+    def may_have(self, name: str) -> bool:
+        return True
+
+    def _find_files(self) -> list[str]:
+        listed = super()._find_files()
         return [*listed, *(path for top in self._tops(listed) for path in _below(top))]
 
     def recorded_size(self, path: str) -> str | None:
-        return super().recorded_size(path) or ("" if path in self.files() else None)
+        return super().recorded_size(path) or ("" if path in self._files else None)
 
     def _stated(self, path: str) -> str:
         return reachable(self._root, rooted(self._root, path))

@@ -69,10 +69,12 @@ def wheel_address(package: Distribution) -> str | None:
 
 def _direct_url(package: Distribution) -> dict[str, Any]:
     """Its `direct_url.json`, without credentials. Empty for a package from an index."""
+    if not (text := package.read("direct_url.json")):
+        return {}
     import json
 
     try:
-        origin = json.loads(package.read("direct_url.json"))
+        origin = json.loads(text)
         url = origin["url"]
         # conda's tells of the machine that built it.
         if package.by_conda or not re.match(r"[a-z][\w+]*://", url):

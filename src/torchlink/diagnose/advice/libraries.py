@@ -30,8 +30,7 @@ from torchlink.libtorch.releases import index as releases
 from torchlink.libtorch.releases.fitting import releases_for
 from torchlink.loader import windows_system
 from torchlink.loader.facts import MissingLibrary
-from torchlink.logs.clues import package_of
-from torchlink.packages.distributions import owner
+from torchlink.packages.distributions import owner, package_of
 
 _PACKAGE_WORDS = {
     "cudart": "cuda-runtime", "cublaslt": "cublas", "nvrtc-builtins": "nvrtc", "nvtoolsext": "nvtx"

@@ -27,7 +27,7 @@ from torchlink.libtorch.known.pages import label_of
 from torchlink.libtorch.known.table import known, package_of_file, package_of_module, package_saying
 from torchlink.libtorch.published import index_of, like
 from torchlink.libtorch.tables import companions
-from torchlink.packages.distributions import Distribution
+from torchlink.packages.distributions import Distribution, package_of
 from torchlink.packages.sources import built_here, direct_source, stale_build_folder
 from torchlink.packages.versions import meets, public_version
 
@@ -264,8 +264,6 @@ def commands_first(context: Context, cures: list[Cure]) -> list[Cure]:
 
 def name_in_log(context: Context) -> str | None:
     """The package that fails, by its file or its module, or else by the traceback."""
-    from torchlink.logs.clues import package_of
-
     # Windows names only the module, in its message.
     said = context.log.symptoms if context.log else ()
     by_message = (package_of_module(file_name(symptom.name)) for symptom in said)

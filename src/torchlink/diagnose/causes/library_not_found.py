@@ -36,7 +36,7 @@ from torchlink.formats.elf.reader import Elf
 from torchlink.libtorch import names
 from torchlink.libtorch.neighbours import FaultyRelease, faulty_release, supplier
 from torchlink.loader.facts import UnusableLibrary
-from torchlink.logs.clues import package_of
+from torchlink.packages.distributions import package_of
 
 CAUSE = Cause("library-not-found", rank=200, group="Libraries").with_manual(
     summary="a library is not on the search path",

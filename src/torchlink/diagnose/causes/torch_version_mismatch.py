@@ -16,7 +16,7 @@ from torchlink.libtorch.installs.build import Accelerator, Build
 from torchlink.libtorch.known.table import known, known_packages, package_of_module
 from torchlink.libtorch.releases import index as releases
 from torchlink.libtorch.tables import companions
-from torchlink.logs.clues import package_of
+from torchlink.packages.distributions import package_of
 from torchlink.packages.versions import public_version
 
 if TYPE_CHECKING:

@@ -1,6 +1,7 @@
 """What a file lacks alone, and has once its package has opened other files before it."""
 
 import os
+from weakref import WeakKeyDictionary
 
 from torchlink.diagnose.evidence.context import Context
 from torchlink.formats.binary import Binary
@@ -12,6 +13,9 @@ from torchlink.packages.distributions import Distribution
 from torchlink.packages.python import init_function
 
 _OPENS_A_FILE = ("load_library", "CDLL", "LoadLibrary", "add_dll_directory", "dlopen")
+_GLOBAL = "RTLD_GLOBAL"
+_loading_code = WeakKeyDictionary[Distribution, list[str]]()
+"""A package's sources are read once, however many of its files fail."""
 
 
 def preloaded(facts: list[LoadFact], context: Context, assume: bool) -> dict[LoadFact, str]:
@@ -50,7 +54,8 @@ def _libraries(
         return found
     # Importing a dependency opens its libraries. One without code, as NVIDIA's are, opens none.
     family = [package, *_dependencies(package, context)]
-    for supplier in family[1:]:
+    wanted = [os.path.basename(path) for path in copies.values()]
+    for supplier in (member for member in family[1:] if any(map(member.may_have, wanted))):
         files = set(map(os.path.normpath, supplier.files()))
         supplied = {fact: path for fact, path in copies.items() if path in files}
         for fact, path in supplied.items():
@@ -88,7 +93,7 @@ def _opens(package: Distribution, path: str) -> bool:
 
 def loader_mentions(package: Distribution, name: str) -> bool:
     """Whether that name occurs in code of the package that opens libraries."""
-    loaders = (text for text in sources_of(package) if any(s in text for s in _OPENS_A_FILE))
+    loaders = (text for text in _loaders(package) if any(s in text for s in _OPENS_A_FILE))
     return any(name.lower() in text.lower() for text in loaders)
 
 
@@ -102,7 +107,7 @@ def _symbols(
     loaded = [module.binary for module in context.modules]
     with_root = _loaded_with(root.binary, siblings, loaded) if root else []
     found = _defined_in(with_root, facts)
-    if len(found) < len(facts) and _says(package, "RTLD_GLOBAL"):
+    if len(found) < len(facts) and _says(package, _GLOBAL):
         for other in _dependencies(package, context):
             siblings += libraries_of(other, context.platform, cpu).values()
         return {**_defined_in([s for s in siblings if not names.is_torch(s.path)], facts), **found}
@@ -133,4 +138,12 @@ def _dependencies(package: Distribution, context: Context) -> list[Distribution]
 
 
 def _says(package: Distribution, *signs: str) -> bool:
-    return any(sign in text for text in sources_of(package) for sign in signs)
+    return any(sign in text for text in _loaders(package) for sign in signs)
+
+
+def _loaders(package: Distribution) -> list[str]:
+    """The text of its Python files that have to do with opening libraries."""
+    if package not in _loading_code:
+        signs = (*_OPENS_A_FILE, _GLOBAL)
+        _loading_code[package] = [t for t in sources_of(package) if any(s in t for s in signs)]
+    return _loading_code[package]

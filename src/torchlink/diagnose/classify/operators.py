@@ -19,7 +19,6 @@ from torchlink.libtorch import names
 from torchlink.libtorch.models.reader import Model
 from torchlink.libtorch.operators.closure import INTERPRETER, family
 from torchlink.libtorch.operators.registrations.reader import (
-    MissingOperator,
     Registrations,
     find_providers,
     is_builtin,
@@ -31,6 +30,7 @@ from torchlink.libtorch.operators.registrations.sources import python_definition
 from torchlink.libtorch.releases import index as releases
 from torchlink.libtorch.releases.fitting import releases_with_operator
 from torchlink.loader.facts import MissingLibrary
+from torchlink.logs.facts import MissingOperator
 
 
 def lacked_by_models(context: Context, models: Sequence[Model]) -> list[Diagnosis]:

@@ -24,10 +24,10 @@ from torchlink.libtorch.installs.install import Install
 from torchlink.libtorch.installs.locate import torch_at
 from torchlink.libtorch.known.table import known as known_package
 from torchlink.loader.facts import LoadFact, MissingSymbol
-from torchlink.logs.clues import package_of
 from torchlink.logs.facts import Log
 from torchlink.logs.harmless import without_warnings
 from torchlink.logs.read import clean_log, read_clean, read_excerpt, read_log
+from torchlink.packages.distributions import package_of
 
 _PER_PACKAGE = ("torch-version-mismatch", "cxx11-abi-mismatch")
 _SEQUELS = ("swallowed-import", "torch-version-mismatch", "built-without-gpu")

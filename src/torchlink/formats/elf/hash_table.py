@@ -1,7 +1,6 @@
 """ELF's GNU hash table, through which a name is found without reading the other symbols."""
 
 import functools
-import operator
 import struct
 from array import array
 
@@ -11,7 +10,8 @@ _LONGEST_CHAIN = 64
 """Past this, a table is no help, and walking it for each name would be quadratic."""
 _WORD = struct.Struct("<I").unpack_from
 _QUAD = struct.Struct("<Q").unpack_from
-_POWERS = [pow(33, exponent, 1 << 32) for exponent in range(129)]
+_LONGEST_PART = 256
+_POWERS = [33**exponent & 0xFFFFFFFF for exponent in range(_LONGEST_PART // 2 + 1)]
 
 
 class GnuHash:
@@ -52,10 +52,13 @@ class GnuHash:
 
 @functools.lru_cache(maxsize=1 << 16)
 def _hash(name: str) -> int:
-    """`h = h * 33 + byte` from 5381, as sums of products: twice as fast as the loop."""
-    value, text = 5381, name.encode(errors="surrogateescape")
-    for start in range(0, len(text), 128):
-        part = text[start : start + 128]
-        value = value * _POWERS[len(part)] + sum(map(operator.mul, part[::-1], _POWERS))
+    """`h = h * 33 + byte` from 5381, which is the bytes read as the digits of a number in base 33.
+
+    `int` reads such a number ten times faster than a loop, given each half of the bytes apart.
+    """
+    value, halves = 5381, name.encode(errors="surrogateescape").hex()
+    for start in range(0, len(halves), _LONGEST_PART):
+        part = halves[start : start + _LONGEST_PART]
+        value = value * _POWERS[len(part) // 2] + 16 * int(part[::2], 33) + int(part[1::2], 33)
         value &= 0xFFFFFFFF
     return value

@@ -1,6 +1,7 @@
 """Where a library that the loader misses may lie. The model loads such a copy, and goes on."""
 
 import os
+from collections.abc import Iterator
 
 from torchlink.libtorch.installs.install import Install
 from torchlink.loader.process import Process
@@ -18,23 +19,25 @@ def offer_nearby_copies(
     """Tell the process where copies lie that are off the search path."""
     index: dict[str, str] = {}
 
-    def key(name: str) -> str:
+    def key(path: str) -> str:
+        name = path.rpartition(os.sep)[2]
         return name.lower() if process.platform == "windows" else name
+
+    def of_requirements(name: str) -> Iterator[str]:
+        for supplier in _required(package, torch):
+            if process.platform == "windows" or supplier.may_have(name):
+                files = _shipped(supplier, None, torch)
+                yield from (path for path in files if key(path) == key(name))
 
     def find(name: str) -> str | None:
         if not index:
             nearby = _folders(process, target, torch, imports_torch)
             files = [os.path.join(folder, n) for folder in nearby for n in names_in(folder)]
-            likeliest_first = [
-                *_shipped(package, target, torch),
-                *files,
-                *_required(package, torch),
-            ]
-            for path in likeliest_first:
-                index.setdefault(key(path.rpartition(os.sep)[2]), path)
+            for path in (*_shipped(package, target, torch), *files):  # the likeliest first
+                index.setdefault(key(path), path)
         folders = (os.path.dirname(m.path) for m in process.modules if not process.is_system(m))
-        beside_loaded = (os.path.join(folder, name) for folder in folders)
-        return index.get(key(name)) or next(filter(os.path.isfile, beside_loaded), None)
+        beside_loaded = filter(os.path.isfile, (os.path.join(folder, name) for folder in folders))
+        return index.get(key(name)) or next(of_requirements(name), "") or next(beside_loaded, None)
 
     process.find_nearby_copy = find
 
@@ -55,13 +58,12 @@ def _shipped(package: Distribution | None, target: str | None, torch: Install | 
     return [*beside, *(path for path in files if path not in others)]
 
 
-def _required(package: Distribution | None, torch: Install | None) -> list[str]:
-    """The files of the packages that it requires, in whichever site folder they lie."""
+def _required(package: Distribution | None, torch: Install | None) -> list[Distribution]:
+    """The packages that it requires, in whichever site folder they lie."""
     from torchlink.packages.contents import required_by
 
     sites = torch.python.sites if torch and torch.python else ()
-    suppliers = required_by(package, sites) if package else ()
-    return [path for supplier in suppliers for path in _shipped(supplier, None, torch)]
+    return required_by(package, sites) if package else []
 
 
 def _folders(

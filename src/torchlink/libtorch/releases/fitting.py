@@ -1,6 +1,6 @@
 """Which indexed releases of torch can serve a file, going by the symbols that it imports."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from torchlink.base.environment import Platform
 from torchlink.base.text import numbers
@@ -9,15 +9,21 @@ from torchlink.libtorch import names, symbols
 from torchlink.libtorch.releases import index as releases
 
 
-def releases_with(wanted: Iterable[str], platform: Platform) -> list[str]:
-    """The indexed releases that export all of these symbols, oldest first."""
-    fitting = [release.version for release in releases.releases(platform)]
+def releases_with(
+    wanted: Iterable[str], platform: Platform, unless: Callable[[str], bool] = lambda _: False
+) -> list[str]:
+    """The indexed releases that export all of these symbols, oldest first.
+
+    `unless` tells whether a symbol can be had elsewhere. It is asked only where that matters.
+    """
+    fitting = {release.version for release in releases.releases(platform)}
     for symbol in wanted:
         providers = releases.providers(symbol, platform)
-        fitting = [version for version in fitting if version in providers]
+        if not fitting <= providers.keys() and not unless(symbol):
+            fitting &= providers.keys()
         if not fitting:
             break
-    return fitting
+    return sorted(fitting, key=numbers)
 
 
 def releases_for(binary: Binary, own: Iterable[Binary] = ()) -> list[str] | None:
@@ -25,19 +31,20 @@ def releases_for(binary: Binary, own: Iterable[Binary] = ()) -> list[str] | None
 
     `own` are the other libraries that it loads, which may define names in torch's namespaces.
     """
-    others = [other for other in own if not names.is_torch(other.path)]
-    wanted = [
-        symbol
-        for symbol in symbols.torch_imports(binary)
-        if not any(other.lookup(symbol) for other in others if other is not binary)
-    ]
-    if not wanted or binary.machine != ("aarch64" if binary.platform == "macos" else "x86_64"):
+    others = [other for other in own if other is not binary and not names.is_torch(other.path)]
+
+    def is_own(symbol: str) -> bool:
+        return any(other.lookup(symbol) for other in others)
+
+    wanted = symbols.torch_imports(binary)
+    indexed_cpu = "aarch64" if binary.platform == "macos" else "x86_64"
+    if binary.machine != indexed_cpu or all(map(is_own, wanted)):
         return None
     # Windows' CUDA builds, ROCm and XPU are not indexed.
     seen = {stem for release in releases.releases(binary.platform) for stem in release.libraries}
     if any(names.is_torch(n.name) and names.stem(n.name) not in seen for n in binary.needed):
         return None
-    return releases_with(wanted, binary.platform)
+    return releases_with(wanted, binary.platform, unless=is_own)
 
 
 def stable_since(binary: Binary) -> str | None:

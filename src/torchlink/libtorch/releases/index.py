@@ -17,7 +17,7 @@ compresses well and keeps torch's stable C interface in a few neighbouring block
 import functools
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from torchlink.base.environment import Platform
@@ -83,6 +83,7 @@ class Index:
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
+        self._by_release = functools.cache(self._read_letters)
 
     @functools.cached_property
     def releases(self) -> tuple[Release, ...]:
@@ -105,17 +106,17 @@ class Index:
 
         return Table(f"{self._prefix}.{suffix}")
 
-    def providers(self, symbol: str) -> dict[str, str]:
+    def providers(self, symbol: str) -> Mapping[str, str]:
         """The library that exports exactly this symbol, by release, oldest first."""
         return self._by_release(self.symbols.get(symbol))
 
-    def named(self, name: str) -> dict[str, dict[str, str]]:
+    def named(self, name: str) -> dict[str, Mapping[str, str]]:
         """The providers of every symbol whose `Signature.template` is `name`."""
         runs = (map(int, run.split("+")) for run in self.names.get(name).split())
         rows = [row for first, length in runs for row in range(first, first + length)]
         return {symbol: self._by_release(letters) for symbol, letters in self.symbols.rows(rows)}
 
-    def _by_release(self, letters: str) -> dict[str, str]:
+    def _read_letters(self, letters: str) -> Mapping[str, str]:
         pairs = zip(self.releases, letters, strict=False)
         return {release.version: STEMS[letter] for release, letter in pairs if letter != ABSENT}
 
@@ -131,12 +132,12 @@ def releases(platform: Platform) -> tuple[Release, ...]:
     return index(platform).releases
 
 
-def providers(symbol: str, platform: Platform) -> dict[str, str]:
+def providers(symbol: str, platform: Platform) -> Mapping[str, str]:
     """The stem of the library that exports an exact mangled or C name, by release, oldest first."""
     return index(platform).providers(symbol)
 
 
-def namesakes(symbol: str, platform: Platform) -> dict[str, dict[str, str]]:
+def namesakes(symbol: str, platform: Platform) -> dict[str, Mapping[str, str]]:
     """The providers of every symbol with this name, whatever its arguments or template arguments.
 
     `symbol` is mangled, or as a linker prints it. It is itself in the result, if it is indexed.

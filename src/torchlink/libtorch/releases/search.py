@@ -3,7 +3,7 @@
 import difflib
 import heapq
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from torchlink.base.environment import Platform
@@ -25,7 +25,7 @@ class Provided:
     """A symbol, and who exports it."""
 
     symbol: str
-    releases: dict[str, str]
+    releases: Mapping[str, str]
     """The library's stem by release, oldest first."""
     local: str | None
     """The file of the user's torch that exports it."""

@@ -7,7 +7,7 @@ literals. So a file defines an operator if it imports such a call and holds both
 import functools
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from torchlink.base.errors import FileError
 from torchlink.formats.binary import Binary
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 __all__ = [
     "CLASS_PREFIX",
     "TORCH_NAMESPACES",
-    "MissingOperator",
     "Registrations",
     "find_providers",
     "is_builtin",
@@ -51,15 +50,6 @@ _INFERS = r"SchemaOrName|\?op@RegisterOperators@"
 _DEFINES_CLASS = r"10class_baseC|\?\?0class_base@|registerCustomClass"
 _DISPATCHER = b"Only a single TORCH_LIBRARY"
 _LIBRARY_FILE = r".*\.(?:so(?:\.[\d.]+)?|dylib|dll|pyd)"
-
-
-class MissingOperator(NamedTuple):
-    """An operator that was asked for and that nothing had registered."""
-
-    name: str
-    """`ns::op` or `ns::op.overload`; a C++ class as `__torch__.torch.classes.ns.Name`."""
-    needed_by: str | None = None
-    """The model, where that is known."""
 
 
 def namespace(name: str) -> str:
