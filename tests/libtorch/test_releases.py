@@ -79,6 +79,7 @@ def test_names_were_packed_with_todays_signature(platform):
     expected = {int(runs.partition("+")[0]): name for name, runs in chosen}
     found = [signature(symbol).template for symbol, _ in index.symbols.rows(sorted(expected))]
     assert found == [expected[row] for row in sorted(expected)]
+    assert all(name in index.ending_in(releases.leaf_of(name)) for name, _ in chosen[:20])
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,8 @@ def test_every_row_is_found_across_block_boundaries(tmp_path, monkeypatch):
     for key in (f"{number:b}" for number in range(400)):
         assert table.get(key) == rows.get(key, "")
     assert dict(table.rows()) == rows
+    for prefix in ("", "1", "1000", "10010101", "2"):
+        assert table.keys(prefix) == [key for key in rows if key.startswith(prefix)]
     assert list(table.rows([0, 77, 149])) == [list(rows.items())[row] for row in (0, 77, 149)]
 
 

@@ -4,7 +4,7 @@ import itertools
 import lzma
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from torchlink.base.output import new_file
 from torchlink.base.text import named, numbers
 from torchlink.formats.symbols import signature
 from torchlink.libtorch import names
-from torchlink.libtorch.releases.index import ABSENT, STEMS, Index, Release
+from torchlink.libtorch.releases.index import ABSENT, STEMS, Index, Release, leaf_of
 from torchlink.libtorch.releases.table import HEADER, MAGIC
 
 BLOCK_SIZE = 1 << 16
@@ -52,32 +52,35 @@ class Draft:
         self.releases.append(Release(version, *facts, tuple(pythons), stems))
 
     def write(self, prefix: str) -> None:
-        """Write the three files. The same releases always give the same bytes."""
+        """Write the four files. The same releases always give the same bytes."""
         order = sorted(range(len(self.releases)), key=lambda i: numbers(self.releases[i].version))
         in_order = {
             letters: "".join(letters[i : i + 1] or ABSENT for i in order).rstrip(ABSENT)
             for letters in set(self._letters.values())
         }
         symbols = {symbol: in_order[self._letters[symbol]] for symbol in sorted(self._letters)}
+        by_name = _rows_by_key(signature(symbol).template for symbol in symbols)
         lines = ["\t".join(Release._fields), *(self.releases[i].to_line() for i in order)]
         files = {
             "tsv": "".join(f"{line}\n" for line in lines).encode(),
             "symbols": packed(symbols),
-            "names": packed(_rows_by_name(list(symbols))),
+            "names": packed(by_name),
+            "leaves": packed(_rows_by_key(map(leaf_of, by_name))),
         }
         with ExitStack() as stack:
             for suffix, content in files.items():
                 Path(stack.enter_context(new_file(f"{prefix}.{suffix}"))).write_bytes(content)
 
 
-def _rows_by_name(symbols: list[str]) -> dict[str, str]:
+def _rows_by_key(keys: Iterable[str]) -> dict[str, str]:
+    """An index of a table, given the key under which each of its rows is to be found."""
     runs: dict[str, list[str]] = {}
     row = 0
-    for name, group in itertools.groupby(signature(symbol).template for symbol in symbols):
+    for key, group in itertools.groupby(keys):
         length = len(list(group))
-        runs.setdefault(name, []).append(f"{row}+{length}")
+        runs.setdefault(key, []).append(f"{row}+{length}")
         row += length
-    return {name: " ".join(runs[name]) for name in sorted(runs) if name}
+    return {key: " ".join(runs[key]) for key in sorted(runs) if key}
 
 
 def packed(rows: dict[str, str]) -> bytes:

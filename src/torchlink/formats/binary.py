@@ -2,6 +2,7 @@
 
 import functools
 import mmap
+import re
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -110,6 +111,13 @@ class Binary(ABC):
     def name_table(self) -> NameTable:
         """It has every export's name, perhaps as the tail of a longer one, and may have others."""
         return self._own_name_table() or NameTable.of(export.name for export in self.exports())
+
+    def exports_matching(self, pattern: str) -> list[str]:
+        """The names of the exports that fit a regular expression, which must not match a NUL."""
+        found = re.compile(f"({pattern})\0".encode(errors="surrogateescape"))
+        names = (match[1] for match in found.finditer(*self.name_table))
+        spellings = dict.fromkeys(name.decode(errors="surrogateescape") for name in names)
+        return list(filter(self.lookup, spellings))
 
     def _own_name_table(self) -> NameTable | None:
         """The part of the file that is such a table, if there is one."""

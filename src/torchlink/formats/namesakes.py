@@ -105,6 +105,9 @@ def _itanium(template: str) -> _Spelling:
 @functools.lru_cache(maxsize=256)
 def _msvc(template: str) -> _Spelling:
     """MSVC writes the innermost part first, after any code for an operator: `??0Error@c10@@`."""
-    word = "".join(f"{part}@" for part in _identifiers(template)[-1:]).encode()
-    before = rb"\?(?:\?\$.*|\?_{0,2}\w(?:\?\$)?)?" if word else rb"\?\?"
-    return _Spelling(word or b"??", re.compile(rb"(?<![^\0])" + before + re.escape(word)))
+    words = [f"{part}@".encode() for part in _identifiers(template)]
+    if not words:
+        return _Spelling(b"??", re.compile(rb"(?<![^\0])\?\?"))
+    outer = b"".join(rb"(?=.*%s)" % re.escape(word) for word in words[:-1])
+    start = rb"(?<![^\0])\?" + outer + rb"(?:\?\$.*|\?_{0,2}\w(?:\?\$)?)?" + re.escape(words[-1])
+    return _Spelling(max(words, key=len), re.compile(start))

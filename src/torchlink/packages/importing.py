@@ -12,7 +12,7 @@ from torchlink.base.environment import Platform
 from torchlink.packages.contents import project_around
 from torchlink.packages.distributions import Distribution
 from torchlink.packages.python import text_of
-from torchlink.packages.statements import Source, Step
+from torchlink.packages.statements import Source, Step, may_open
 
 _NAMESPACE = r"\b(?:extend_path|declare_namespace)\b"
 
@@ -93,10 +93,8 @@ class Importing:
     def _opening(self, path: str) -> Iterator[Step]:
         """The steps that open a file, reached or not. Few sources can, so few are parsed."""
         home, stem = self._home(path), os.path.basename(path).partition(".")[0]
-        as_word = re.compile(rf"{re.escape(stem)}(?!\w)(?<!\w{re.escape(stem)})")
         for script in self._scripts(path):
-            text = self._text(script)
-            if as_word.search(text) or "load_library" in text or "CDLL" in text:
+            if may_open(self._text(script), stem):
                 module = _module_at(script, home)
                 source = self._source(home, module)
                 for function in (None, *source.functions) if source else ():

@@ -1,6 +1,7 @@
 """What one Python file imports, calls and opens, and how surely. It is parsed, never run."""
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -8,6 +9,8 @@ from typing import Literal, NamedTuple
 from torchlink.base.environment import Platform
 
 _OPENS_LIBRARY = ("load_library", "CDLL", "LoadLibrary", "WinDLL", "PyDLL")
+_IMPORTS_BY_NAME = ("import_module", "__import__")
+_IMPORT_PARTS = (r"from[\w. \t\\\n]{1,300}?import", r"import(?:\\\n|[^\n(])*+(?:\((?:#.*|[^)])*+)?")
 _ENDS_THE_PROGRAM = ("exit", "_exit", "abort")
 _NAMES_OPERATOR = ("register_fake", "impl_abstract", "register_autograd", "register_kernel")
 _LETS_ERRORS_PASS = (
@@ -55,6 +58,21 @@ class _Place(NamedTuple):
         named = {_last(one) for error in errors for one in getattr(error, "elts", [error])}
         stopped = {kind for kind, catching in _CATCHES.items() if named & catching}
         return _Place(self.always and not errors, self.caught | stopped)
+
+
+def may_open(text: str, name: str) -> bool:
+    """False only if the code has no step that opens a compiled file of that name.
+
+    It spares parsing: a name such as `image` or `_C` occurs in most files of its package.
+    """
+    if any(function in text for function in _OPENS_LIBRARY):
+        return True
+    if name not in text:
+        return False
+    if any(function in text for function in _IMPORTS_BY_NAME):
+        return True
+    imports = " ".join(part for pattern in _IMPORT_PARTS for part in re.findall(pattern, text))
+    return name in re.findall(r"\w+", imports)
 
 
 class Source:
@@ -234,7 +252,7 @@ class Source:
             values = (part.value for part in parts if isinstance(part, ast.Constant))
             place = place._replace(always=place.always and not chooses)
             yield self._step("library", node, place, *(v for v in values if isinstance(v, str)))
-        elif called in ("import_module", "__import__") and isinstance(text, str):
+        elif called in _IMPORTS_BY_NAME and isinstance(text, str):
             module = text.lstrip(".")
             yield self._step("module", node, place, self._absolute(module, len(text) - len(module)))
         elif called in _NAMES_OPERATOR and isinstance(text, str):

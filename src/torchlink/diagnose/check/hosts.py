@@ -53,14 +53,13 @@ def supplied_by_host(
     own = re.escape(os.path.basename(plug_in.path).partition(".")[0].replace("~", "_tilde"))
     for host in _HOSTS:
         found = {name for name in lacking if re.match(host.supplies, name)}
-        if not found and host.prefixed:
+        unprefixed = set() if host.prefixed else set(filter(_may_be_a_hosts, lacking))
+        if not found and not unprefixed:
             continue
-        entered = re.search(f"\n(?:{host.entry.replace('{}', own)})\n", plug_in.export_names)
+        entered = plug_in.exports_matching(host.entry.replace("{}", own))
         if not entered and (in_python or not found):
             continue
-        if not host.prefixed:
-            found.update(filter(_may_be_a_hosts, lacking))
-        return host.name, found
+        return host.name, found | unprefixed
     return "", set()
 
 

@@ -64,6 +64,6 @@ def releases_with_operator(name: str, platform: Platform) -> list[str]:
     index, prefix = releases.index(platform), f"at::_ops::{struct_name(name)}"
     found = index.named(f"{prefix}::call")
     if not found and "." not in name:
-        overloads = (key for key, _ in index.names.rows() if key.startswith(f"{prefix}_"))
+        overloads = index.names.keys(f"{prefix}_")
         found = {s: p for key in overloads for s, p in index.named(key).items()}
     return sorted({version for providers in found.values() for version in providers}, key=numbers)

@@ -2,16 +2,17 @@
 
 Nothing is read until it is asked for, and an exact lookup needs no demangler.
 
-Each platform has three files in `data`, whose format is private:
+Each platform has four files in `data`, whose format is private:
 
 - `PLATFORM.tsv` has one release a line, oldest first.
 - `PLATFORM.symbols` has a symbol, then a letter for each release: its library, or `.` for none.
   Of several libraries that export it, the most basic counts: `c10`, `torch_cpu`, the CUDA
   libraries, `torch_python`.
 - `PLATFORM.names` has a demangled name without arguments, then the rows of `.symbols` that have it.
+- `PLATFORM.leaves` has the last part of a name, then the rows of `.names` that end in it.
 
-The last two are tables of `table.py`. Sorting by mangled name puts similar symbols together, which
-compresses well and keeps torch's stable C interface in a few neighbouring blocks.
+The last three are tables of `table.py`. Sorting by mangled name puts similar symbols together,
+which compresses well and keeps torch's stable C interface in a few neighbouring blocks.
 """
 
 import functools
@@ -79,7 +80,7 @@ class Release(NamedTuple):
 
 
 class Index:
-    """One platform's part of the index: the files `PREFIX.tsv`, `.symbols` and `.names`."""
+    """One platform's part of the index: the files whose names start with `prefix`."""
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
@@ -101,6 +102,11 @@ class Index:
         """From a name without arguments to runs of rows in `symbols`, such as `120+3 977+1`."""
         return self._table("names")
 
+    @functools.cached_property
+    def leaves(self) -> "Table":
+        """From the `leaf_of` a name to runs of rows in `names`."""
+        return self._table("leaves")
+
     def _table(self, suffix: str) -> "Table":
         from torchlink.libtorch.releases.table import Table
 
@@ -112,13 +118,26 @@ class Index:
 
     def named(self, name: str) -> dict[str, Mapping[str, str]]:
         """The providers of every symbol whose `Signature.template` is `name`."""
-        runs = (map(int, run.split("+")) for run in self.names.get(name).split())
-        rows = [row for first, length in runs for row in range(first, first + length)]
-        return {symbol: self._by_release(letters) for symbol, letters in self.symbols.rows(rows)}
+        rows = self.symbols.rows(_row_numbers(self.names.get(name)))
+        return {symbol: self._by_release(letters) for symbol, letters in rows}
+
+    def ending_in(self, leaf: str) -> list[str]:
+        """The names that have this `leaf_of`."""
+        return [name for name, _ in self.names.rows(_row_numbers(self.leaves.get(leaf)))]
 
     def _read_letters(self, letters: str) -> Mapping[str, str]:
         pairs = zip(self.releases, letters, strict=False)
         return {release.version: STEMS[letter] for release, letter in pairs if letter != ABSENT}
+
+
+def leaf_of(name: str) -> str:
+    """`relu` for `at::cpu::relu`, and for `at::_ops::relu::call`, which `at::relu` becomes."""
+    return name.removesuffix("::call").rpartition("::")[2].lower()
+
+
+def _row_numbers(runs: str) -> list[int]:
+    pairs = (map(int, run.split("+")) for run in runs.split())
+    return [row for first, length in pairs for row in range(first, first + length)]
 
 
 @functools.cache

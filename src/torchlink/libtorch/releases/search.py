@@ -4,7 +4,7 @@ import difflib
 import heapq
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from torchlink.base.environment import Platform
 from torchlink.formats.binary import MAX_NAME, NameTable
@@ -20,8 +20,7 @@ _MOST_COMPARED = 100
 _YOURS = "yours"
 
 
-@dataclass(frozen=True)
-class Provided:
+class Provided(NamedTuple):
     """A symbol, and who exports it."""
 
     symbol: str
@@ -31,8 +30,7 @@ class Provided:
     """The file of the user's torch that exports it."""
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     """What is known of a symbol on one platform."""
 
     symbol: str
@@ -134,12 +132,11 @@ def _near_names(symbol: str, platform: Platform) -> tuple[str, ...]:
     name = signature(symbol).template
     if is_mangled(name):
         name = "::".join(_source_names(name)) or name
-    by_leaf: dict[str, list[str]] = {}
-    for other, _ in releases.index(platform).names.rows():
-        by_leaf.setdefault(_leaf(other), []).append(other)
+    index, own = releases.index(platform), releases.leaf_of(name)
     near: list[str] = []
-    for leaf in difflib.get_close_matches(_leaf(name), by_leaf, MOST_NEAR, cutoff=0.8):
-        near += difflib.get_close_matches(name, by_leaf[leaf], MOST_NEAR, cutoff=0)
+    for leaf in difflib.get_close_matches(own, index.leaves.keys(), MOST_NEAR, cutoff=0.8):
+        if len(near) < MOST_NEAR:
+            near += difflib.get_close_matches(name, index.ending_in(leaf), MOST_NEAR, cutoff=0)
     return tuple(near[:MOST_NEAR])
 
 
@@ -150,8 +147,3 @@ def _source_names(mangled: str) -> Iterator[str]:
         end = length.end() + int(length[0])
         yield rest[length.end() : end]
         rest = rest[end:]
-
-
-def _leaf(name: str) -> str:
-    """`relu` for `at::cpu::relu`, and for `at::_ops::relu::call`, which `at::relu` becomes."""
-    return name.removesuffix("::call").rpartition("::")[2].lower()

@@ -5,7 +5,9 @@ A row is `key<TAB>value`. The file is a header, a compressed directory, and the 
 
 import bisect
 import lzma
+import re
 import struct
+import sys
 import zlib
 from array import array
 from collections.abc import Iterator
@@ -46,6 +48,13 @@ class Table:
             return ""
         start = at + len(key) + 2
         return block[start : block.index("\n", start)]
+
+    def keys(self, prefix: str = "") -> list[str]:
+        """Those that start so, in order."""
+        first = bisect.bisect_right(self._first_keys, prefix) - 1
+        last = bisect.bisect_right(self._first_keys, prefix + chr(sys.maxunicode))
+        pattern = re.compile(rf"\n({re.escape(prefix)}[^\t]*)\t")
+        return [key for index in range(first, last) for key in pattern.findall(self._block(index))]
 
     def rows(self, numbers: list[int] | None = None) -> Iterator[tuple[str, str]]:
         """The key and value of the rows with these ascending numbers, or else of every row."""
