@@ -18,7 +18,7 @@ from torchlink.diagnose.explain.run import explain_pieces
 from torchlink.formats import text as source
 from torchlink.logs import sift
 from torchlink.logs.clean import clean
-from torchlink.logs.pattern import phrases
+from torchlink.logs.phrases import phrases
 
 NEW_STRING = "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >"
 LOGS = {

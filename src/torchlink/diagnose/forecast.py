@@ -117,6 +117,8 @@ def _packages(targets: Sequence[str], python: Python | None, scratch: str) -> li
                 lambda name: is_compiled(name) or name.endswith((".py", "METADATA", "RECORD")),
             )
             named = distributions([folder])
+        if not named and os.path.isdir(target):
+            raise FileError(target, "is a folder; to forecast an environment, activate it")
         if not named:
             raise FileError(
                 target, "is not a wheel or an installed distribution, which a forecast needs"

@@ -7,6 +7,7 @@ from torchlink.base.environment import Platform
 from torchlink.logs.commands import commands, torch_root
 from torchlink.logs.driver import driver
 from torchlink.logs.facts import Clues
+from torchlink.logs.phrases import shows
 from torchlink.logs.python_setup import python_setup
 from torchlink.logs.tools import CONDA, host_of, system_installer_of, tool_of
 from torchlink.packages.distributions import package_of
@@ -54,6 +55,7 @@ _SITE = re.compile(
     r"(?:^|[\s\"'(])((?:[A-Z]:)?[/\\][^\s\"'(]{1,300}?)[/\\](?:lib(?:64)?/python3[.\dt]*|(Lib|lib))"
     r"[/\\]site-packages$"
 )
+_AFTER_FILE = r"""\.py(?:",|:\d| in )"""
 _FRAME = re.compile(r"""([^\s"']{1,400}\.py)(?:",|:\d)|([^\s"']{1,400}\.py) in """)
 
 
@@ -63,29 +65,29 @@ def clues(text: str) -> Clues:
     libraries = " ".join(library for command in found for library in command.libraries)
     return Clues(
         platform=_platform(text),
-        about_torch=bool(re.search(r"torch|\b(?:c10|aten|caffe2)\b|\bat::", text, re.I)),
+        about_torch=shows(r"torch|\b(?:c10|aten|caffe2)\b|\bat::", text, re.I),
         python=_in_python(text),
         imported="ImportError" in text,
         importing_torch="not found in the system path" in text
         or any(frame.endswith("/torch/__init__.py") for frame in frames[-1:]),
-        installing=bool(re.search(_INSTALLING, text)),
+        installing=shows(_INSTALLING, text),
         package=next((p for p in map(package_of, reversed(frames)) if p != "torch"), None),
-        own_operators=bool(re.search(r"operator \S+ does not exist|load custom C\+\+ ops", text)),
-        saved_model=bool(re.search(r"Serialized +File|code/__torch__|import_ir_module", text)),
+        own_operators=shows(r"operator \S+ does not exist|load custom C\+\+ ops", text),
+        saved_model=shows(r"Serialized +File|code/__torch__|import_ir_module", text),
         python_version=_python_version(text),
         torch_version=_torch_version(text),
         torch_roots=_torch_roots(text),
         origin=_origin(lower),
         machine=_machine(lower),
         interpreter=_interpreter(text),
-        standalone=bool(re.search(r"libtorch-(?:cxx11|shared|win|macos)|libtorch[/\\]lib", text)),
-        static=bool(re.search(_ARCHIVE, libraries or text) or re.search(_STATIC_BUILD, text)),
+        standalone=shows(r"libtorch-(?:cxx11|shared|win|macos)|libtorch[/\\]lib", text),
+        static=shows(_ARCHIVE, libraries or text) or shows(_STATIC_BUILD, text),
         tool=tool_of(text),
         host=host_of(text),
-        as_root=bool(re.search(_AS_ROOT, text)),
+        as_root=shows(_AS_ROOT, text),
         system_installer=system_installer_of(text),
-        qt=bool(re.search(r"\bQt|\bmoc_|qmake|qobjectdefs|qtmetamacros|\bQ_OBJECT|-DQT_", text)),
-        android=bool(re.search(r"/data/app/|dlopen failed: |DexPathList|DSO to load", text)),
+        qt=shows(r"\bQt|\bmoc_|qmake|qobjectdefs|qtmetamacros|\bQ_OBJECT|-DQT_", text),
+        android=shows(r"/data/app/|dlopen failed: |DexPathList|DSO to load", text),
         musl="Error relocating " in text,
         commands=found,
         driver=driver(text),
@@ -97,7 +99,7 @@ def _platform(text: str) -> Platform | None:
     """The platform with the most signs. torch's messages also name the machine that built it."""
     if "__imp_" in text or "error LNK" in text or ("@@" in text and re.search(_MSVC_NAME, text)):
         return "windows"
-    if re.search(r"__ndk1|\.so[.\d]*: undefined |/usr/bin/ld: ", text):
+    if shows(r"__ndk1|\.so[.\d]*: undefined |/usr/bin/ld: ", text):
         return "linux"
     for sample in (_NOT_THIS_MACHINE.sub("", text), text):
         votes = {
@@ -109,13 +111,13 @@ def _platform(text: str) -> Platform | None:
 
 
 def _origin(lower: str) -> Literal["conda", "vendor"] | None:
-    if re.search(_VENDOR, lower):
+    if shows(_VENDOR, lower):
         return "vendor"
-    return "conda" if re.search(CONDA, lower) else None
+    return "conda" if shows(CONDA, lower) else None
 
 
 def _machine(lower: str) -> str | None:
-    named = [machine for machine, signs in _MACHINES.items() if re.search(signs, lower)]
+    named = [machine for machine, signs in _MACHINES.items() if shows(signs, lower)]
     return named[0] if len(named) == 1 else None
 
 
@@ -135,14 +137,14 @@ def _interpreter(text: str) -> str | None:
 
 def _in_python(text: str) -> bool:
     """C++ programs print Python's names for errors too, from TorchScript."""
-    if re.search(r"Traceback \(most|omitting python frames|_ctypes\.cpython", text):
+    if shows(r"Traceback \(most|omitting python frames|_ctypes\.cpython", text):
         return True
-    return bool(re.search(_PYTHON, text)) and not re.search(_NOT_PYTHON, text)
+    return shows(_PYTHON, text) and not shows(_NOT_PYTHON, text)
 
 
 def _frames(text: str) -> list[str]:
     """The files of the tracebacks and warnings, Python's own aside. The innermost is the last."""
-    lines = (line[-500:] for line in text.split("\n") if ".py" in line)
+    lines = (line[-500:] for line in text.split("\n") if re.search(_AFTER_FILE, line))
     frames = [m[1] or m[2] for line in lines if (m := _FRAME.search(line))]
     return [f.replace("\\", "/") for f in frames if not re.search("ctypes|importlib", f)]
 
@@ -155,14 +157,16 @@ def _python_version(text: str) -> str | None:
 def _torch_version(text: str) -> str | None:
     """The version by the most telling kind of mention, unless such mentions disagree."""
     for pattern in _TORCH_VERSIONS:
-        if versions := [found.replace("%2B", "+") for found in re.findall(pattern, text)]:
+        if shows(pattern, text):
+            versions = [found.replace("%2B", "+") for found in re.findall(pattern, text)]
             agree = len({version.partition("+")[0] for version in versions}) == 1
             return str(max(versions, key=len)) if agree else None
     return None
 
 
 def _torch_roots(text: str) -> tuple[str, ...]:
-    starts = (text[max(m.start() - 400, 0) : m.end()] for m in _TORCH_PATH.finditer(text))
+    spans = (text[max(m.start() - 400, 0) : m.end()] for m in _TORCH_PATH.finditer(text))
+    starts = (span.rsplit(maxsplit=1)[-1] for span in spans)
     paths = (re.split(r"""[\s"'(,=]|(?<!\b\w):|-[IL](?=/)""", s)[-1] for s in dict.fromkeys(starts))
     frames = re.findall(r" in (/\S{1,400}?)(?:/lib)?/lib(?:c10|torch_cpu)\.so\)", text)
     roots = [*filter(None, map(torch_root, dict.fromkeys(paths))), *frames]

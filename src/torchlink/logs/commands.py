@@ -1,5 +1,6 @@
 """The compile and link commands in a log, reduced to what decides whether torch fits."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -42,6 +43,7 @@ def commands(text: str) -> tuple[Command, ...]:
     return tuple(dict.fromkeys(filter(None, read)))
 
 
+@functools.lru_cache(maxsize=1024)
 def torch_root(path: str) -> str | None:
     """The torch package or libtorch folder whose `lib` or `include` holds this path."""
     match = _TORCH_ROOT.match(re.sub(r"[\\/]+", "/", path[:1024]))

@@ -3,6 +3,8 @@
 import re
 from typing import Literal, NamedTuple
 
+from torchlink.logs.phrases import shows
+
 BuildTool = Literal["pip", "cargo", "cmake", "msbuild", "qmake", "make"]
 
 _SIGNS: dict[BuildTool, str] = {
@@ -54,17 +56,17 @@ def driver(text: str) -> Driver:
     def last(pattern: str) -> str | None:
         return next(reversed(re.findall(pattern, text, re.M)), None)
 
-    tool = next((name for name, signs in _SIGNS.items() if re.search(signs, text, re.M)), None)
+    tool = next((name for name, signs in _SIGNS.items() if shows(signs, text, re.M)), None)
     in_target = r"CMakeFiles[/\\]([\w.+-]{1,99})\.dir[/\\]"
     isolation = r"pip-build-env|Getting requirements to build|builds-v\d|build dependenc"
-    isolated = bool(re.search(isolation, text))
+    isolated = shows(isolation, text)
     return Driver(
         "pip" if isolated else tool,
         last(rf"(?:FAILED: |\*\*\* \[|ld: ){in_target}") or last(in_target),
         _requirement(text) if tool == "pip" or isolated else (),
         isolated,
-        bool(re.search(r"\buv (?:sync|add|lock|run)\b|was included because", text)),
-        bool(re.search(r"(?<!-packages)[/\\]torch[/\\]__init__\.py", text)),
+        shows(r"\buv (?:sync|add|lock|run)\b|was included because", text),
+        shows(r"(?<!-packages)[/\\]torch[/\\]__init__\.py", text),
         last(r"Found CUDA: (\S.{0,300}?) \(found"),
         last(r"-DCMAKE_PREFIX_PATH=\"?([^\s\";]{1,400})"),
         last(r"from ([\w./+-]{1,400}\.(?:cpp|cc|cxx|cu)):\d"),

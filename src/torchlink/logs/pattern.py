@@ -14,11 +14,10 @@ A wording for any language has no such run, and begins with its phrases instead:
 """
 
 import functools
-import itertools
 import re
 from collections.abc import Iterator
 
-from torchlink.logs.sift import squeezed
+from torchlink.logs.phrases import TOKEN
 
 LONGEST_SYMBOL = 8192
 
@@ -37,34 +36,7 @@ _SHAPES = {
     "version": (r"[v(]?", r"\d{1,6}(?:(?:[.+]|, (?=\d))?\w){0,40}", r"\)?"),
 }
 _SLOT = re.compile(r"(?<!\?P)<(\w+):(\w+)>")
-_TOKEN = re.compile(r"<\w+:\w+>|\.\.\.|\\.|\[(?:\\.|[^\]])+\]|\{[\d,]+\}|.")
-_PLAIN = r"(?!<\w+:\w+>)(?:[^\\()|.^$?*+\[{]|\\\W)(?![?*{])"
-"""A character that stands for itself, and cannot be left out."""
-_CHOICE = re.compile(r"\(\?(?::|-i:|P<\w+>)([\w |'-]+)\)(?![?*+{])")
-_RUN_OR_TOKEN = re.compile(
-    rf"((?:[\w ]+(?![?*{{])|{_PLAIN}|{_CHOICE.pattern})+)|({_TOKEN.pattern})"
-)
 _PATH_START = re.compile(r"""(?<![^\s'"(=])[^\s'"(=]{0,200}[/\\]""")
-
-
-@functools.cache
-def phrases(wording: str) -> frozenset[bytes]:
-    """Squeezed texts, one of which is in every match of the wording."""
-    if wording.startswith("(?#"):
-        return frozenset(map(squeezed, wording[3 : wording.index(")")].split("|")))
-    parts = _CHOICE.split("\0".join(_runs(wording)))
-    choices = [part.split("|") if index % 2 else [part] for index, part in enumerate(parts)]
-    spellings = (squeezed("".join(choice)) for choice in itertools.product(*choices))
-    return frozenset(max(spelling.split(b"\0"), key=len) for spelling in spellings)
-
-
-def _runs(wording: str) -> Iterator[str]:
-    """The stretches outside any group that hold only plain text and choices between plain texts."""
-    depth = 0
-    for run, _, token in _RUN_OR_TOKEN.findall(wording):
-        depth += (token == "(") - (token == ")")
-        if run and not depth:
-            yield run
 
 
 @functools.cache
@@ -77,7 +49,7 @@ def _compiled(wording: str) -> re.Pattern[str]:
             return f"{opening}(?P<{slot[1]}>{body}){closing}"
         return {" ": r"\s{0,40}+", "...": r"[\s\S]{0,300}?"}.get(token, token)
 
-    tokens = _TOKEN.findall(re.sub(r"^\(\?#[^)]*\)", "", wording))
+    tokens = re.findall(TOKEN, re.sub(r"^\(\?#[^)]*\)", "", wording))
     return re.compile("".join(map(expand, tokens)), re.IGNORECASE)
 
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from torchlink.base.text import numbers
 from torchlink.libtorch.tables import nvidia_gpus
+from torchlink.logs.phrases import shows
 from torchlink.packages.requirements import canonical
 
 
@@ -56,7 +57,7 @@ def python_setup(text: str) -> PythonSetup:
     conda_build, gpu = listed.get("pytorch", ("", ""))[1], _gpu(text)
     imported = re.findall(r"^(?:from|import) (\w{1,99})", text, re.MULTILINE)
     return PythonSetup(
-        by_uv=bool(re.search(r"\buv (?:pip|run|sync|add|venv)\b|[/\\]uv[/\\]python[/\\]", text)),
+        by_uv=shows(r"\buv (?:pip|run|sync|add|venv)\b|[/\\]uv[/\\]python[/\\]", text),
         project_tool=_project_tool(text),
         site=_site(text),
         versions={name: version for name, (version, _) in listed.items()},
@@ -64,14 +65,14 @@ def python_setup(text: str) -> PythonSetup:
         compiled_file=next(reversed(_COMPILED.findall(text)), None),
         imported=tuple(dict.fromkeys(imported)),
         gpu=gpu,
-        amd=not gpu and "GeForce" not in text and bool(re.search(_AMD, text)),
+        amd=not gpu and "GeForce" not in text and shows(_AMD, text),
     )
 
 
 def _project_tool(text: str) -> Literal["uv", "poetry"] | None:
-    if re.search(r"pypoetry[/\\](?:Cache.)?virtualenvs|\bpoetry (?:run|install|add) ", text):
+    if shows(r"pypoetry[/\\](?:Cache.)?virtualenvs|\bpoetry (?:run|install|add) ", text):
         return "poetry"
-    return "uv" if re.search(r"\buv (?:run|sync|add)\b", text) else None
+    return "uv" if shows(r"\buv (?:run|sync|add)\b", text) else None
 
 
 def _site(text: str) -> str | None:

@@ -24,8 +24,9 @@ from torchlink.logs.clues import clues
 from torchlink.logs.facts import Clues, Log, MissingOperator, Symptom
 from torchlink.logs.harmless import SUCCESS, is_harmless, is_warning
 from torchlink.logs.levels import Levels
-from torchlink.logs.pattern import matches, phrases
-from torchlink.logs.sift import sift, squeezed
+from torchlink.logs.pattern import matches
+from torchlink.logs.phrases import Phrases, phrases, squeezed
+from torchlink.logs.sift import sift
 from torchlink.logs.wordings.any_language import is_for_translations, may_be_translated
 from torchlink.packages.distributions import package_of
 
@@ -158,11 +159,12 @@ def _found(
     text: str, table: Mapping[str, Iterable[str]]
 ) -> Iterator[tuple[str, int, int, dict[str, str]]]:
     """Every match, in the order of the table. Only wordings whose phrase is there are compiled."""
-    flat = squeezed(text)
+    every = {phrase for wordings in table.values() for w in wordings for phrase in phrases(w)}
+    present = Phrases(every).found_in(squeezed(text))
     english = not may_be_translated(text)
     read: dict[str, bytearray] = {}
     for kind, wordings in table.items():
-        for wording in (w for w in wordings if any(phrase in flat for phrase in phrases(w))):
+        for wording in (w for w in wordings if phrases(w) & present):
             if english and is_for_translations(wording):
                 continue
             for start, end, fields in itertools.islice(matches(wording, text), MOST_MATCHES):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 from torchlink.logs.clean import without_colour
+from torchlink.logs.phrases import Phrases, squeezed
 
 WHOLE = 1 << 20
 """A log up to this many characters is read whole. Of a longer one, so is the start."""
@@ -14,13 +15,6 @@ _STEP = 2048
 _END = 1 << 16
 _SAME = 100
 """Two passages are one if this many characters around the phrase are the same."""
-_SQUEEZE = bytes.maketrans(bytes(range(65, 91)), bytes(range(97, 123)))
-_DROPPED = b" \t\r\n'\"`\\"
-
-
-def squeezed(text: str) -> bytes:
-    """Lower case, without blanks and quotes: a form that wrapping and quoting do not change."""
-    return text.encode("utf-8", "ignore").translate(_SQUEEZE, _DROPPED)
 
 
 def sift(pieces: Iterable[str], phrases: Collection[bytes]) -> str:
@@ -51,19 +45,12 @@ class _Sieve:
     def __init__(self, phrases: Collection[bytes]) -> None:
         self._seen: set[bytes] = set()
         self._taken: Counter[bytes] = Counter()
-        # Searching for each phrase in turn is too slow. Cut into words of four bytes, a text that
-        # holds a phrase holds the phrase's own words, counted from one of its first four bytes.
-        self._signs = [
-            (frozenset(_words(phrase[start:])), phrase) for phrase in phrases for start in range(4)
-        ]
-        self._all_words = frozenset().union(*(words for words, _ in self._signs))
+        self._phrases = Phrases(phrases)
 
     def passages(self, text: str) -> Iterator[str]:
         """The parts of `text` that show a phrase in new surroundings."""
-        flat = squeezed(text)
-        present = self._all_words.intersection(_words(flat))
-        likely = {phrase for words, phrase in self._signs if words <= present}
-        wanted = sorted(p for p in likely if self._taken[p] < MOST_PASSAGES and p in flat)
+        found = self._phrases.found_in(squeezed(text))
+        wanted = sorted(phrase for phrase in found if self._taken[phrase] < MOST_PASSAGES)
         for start in range(0, len(text) if wanted else 0, _STEP):
             block = squeezed(text[start : start + _STEP + 4 * _SAME])
             if [phrase for phrase in wanted if phrase in block and self._take(phrase, block)]:
@@ -80,7 +67,3 @@ class _Sieve:
         self._seen |= marks
         self._taken[phrase] += 1
         return True
-
-
-def _words(data: bytes) -> "memoryview[int]":
-    return memoryview(data)[: len(data) // 4 * 4].cast("I")

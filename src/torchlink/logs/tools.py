@@ -1,8 +1,9 @@
 """What a log tells of the user's tools: the language's own, a freezer, an image, the system."""
 
-import re
 from collections.abc import Mapping
 from typing import Literal, TypeVar
+
+from torchlink.logs.phrases import shows
 
 Tool = Literal[
     "cargo", "r", "javacpp", "djl", "dotnet", "pyinstaller", "cx_freeze", "nuitka", "py2exe"
@@ -62,4 +63,4 @@ def system_installer_of(text: str) -> Installer | None:
 
 def _first_shown(signs: Mapping[_Name, str], text: str) -> _Name | None:
     end = text[-200_000:]
-    return next((name for name, pattern in signs.items() if re.search(pattern, end)), None)
+    return next((name for name, pattern in signs.items() if shows(pattern, end)), None)

@@ -24,7 +24,7 @@ _PROMPT = re.compile(
 _MANGLED = re.compile(
     r"(?:(?<![\w$?@])(?:_?_(?:Z|(?=\nZ))|(?<=[ (])\?)|(?<=__imp_)\?)[\w$?@]*(?:\n *[\w$?@]+){1,40}"
 )
-_AT_HYPHEN = re.compile(r"(?<=\w-)\n(?=\w)")
+_AT_HYPHEN = re.compile(r"\n(?<=\w-\n)(?=\w)")
 _WORD = re.compile(r" *[A-Za-z][a-z]{2,}\d?")
 
 _ENDED = re.compile(r"""(?: directory| found| [a-z]{3,20}\.|\)['"]|[^\0-~])$""")
@@ -56,18 +56,21 @@ def unwrap(lines: list[Line], is_cut: Callable[[str, str], bool]) -> str:
     parts = []
     for number, line in enumerate(lines):
         before = lines[number - 1]
-        fresh = _NEW_MESSAGE.match(line.text) or line.text[:10] == before.text[:10]
-        if number - 1 not in cut or fresh or _is_typed(line):
+        if number - 1 not in cut or _starts_afresh(line, before):
             parts.append("\n" + line.text.lstrip())
         else:
             # What looks like a prefix may be the text itself, as in `> >`; then only one has it.
             parts += [" "] * bool(re.match(r"const[&*]", line.text) and before.text[-1:].isalnum())
             parts.append(line.text if before.prefix else line.prefix + line.text)
     text = "\n".join(map(str.rstrip, "".join(parts).split("\n")))
-    return _MANGLED.sub(_mend_symbol, _AT_HYPHEN.sub("", text)).strip("\n")
+    text = _AT_HYPHEN.sub("", text)
+    may_be_mangled = "?" in text or "_Z" in text or "_\nZ" in text
+    return (_MANGLED.sub(_mend_symbol, text) if may_be_mangled else text).strip("\n")
 
 
-def _is_typed(line: Line) -> bool:
+def _starts_afresh(line: Line, before: Line) -> bool:
+    if _NEW_MESSAGE.match(line.text) or line.text[:10] == before.text[:10]:
+        return True
     return bool(_PROMPT.match(line.text) or _PROMPT.match(line.prefix + line.text))
 
 

@@ -68,16 +68,11 @@ def _size(package: Distribution) -> int:
 
 
 def _others_need_cuda(checked: Checked, leaving: list[Distribution]) -> bool:
-    def needs_cuda(path: str) -> bool:
-        needed = (library.name for library in read_binary(path).needed)
-        return any(map(is_for_cuda, needed))
+    loaded = (t.path for t in checked.targets if t.libraries and os.path.isfile(t.path))
+    users = filter(_needs_cuda, loaded)
+    return any(all(p.recorded_size(path) is None for p in leaving) for path in users)
 
-    def is_for_cuda(name: str) -> bool:
-        return names.stem(name) in names.CUDA or names.is_nvidia(name)
 
-    suspects = (t.path for t in checked.targets if any(is_for_cuda(x.name) for x in t.libraries))
-    return any(
-        all(package.recorded_size(path) is None for package in leaving)
-        for path in suspects
-        if os.path.isfile(path) and needs_cuda(path)
-    )
+def _needs_cuda(path: str) -> bool:
+    needed = (library.name for library in read_binary(path).needed)
+    return any(names.stem(name) in names.CUDA or names.is_nvidia(name) for name in needed)
