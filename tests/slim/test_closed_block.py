@@ -9,7 +9,7 @@ from iced_x86 import Decoder
 from tests.support import native
 from torchlink.base.environment import Environment
 from torchlink.formats.elf import tables
-from torchlink.slim.analysis.references import find_relocations
+from torchlink.slim.analysis.contents import read_contents
 from torchlink.slim.library import read_library
 from torchlink.slim.relink.writing import Choice, write_object
 from torchlink.slim.x86_64 import decode, instructions, lengths
@@ -64,7 +64,7 @@ def test_other_processes_decode_it_alike_in_any_stretches(built, monkeypatch):
 def test_no_byte_of_it_is_copied_and_calls_to_it_are_left_to_the_linker(built, tmp_path):
     library, output = read_library(str(built)), tmp_path / "torch_cpu.o"
     everything = Choice(library.is_code | library.is_data, library.exported.keys())
-    written = write_object(library, find_relocations(library, HERE), everything, str(output))
+    written = write_object(library, read_contents(library, HERE), everything, str(output))
     assert MARK not in output.read_bytes()
     assert "mkl_blas_sgemm" in written.imports
 

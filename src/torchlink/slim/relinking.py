@@ -15,9 +15,9 @@ from torchlink.formats.elf.tables import Rows
 from torchlink.formats.files import map_file
 from torchlink.slim import hooks
 from torchlink.slim.analysis import reach, why
+from torchlink.slim.analysis.contents import read_contents
 from torchlink.slim.analysis.parts import parts
 from torchlink.slim.analysis.reach import Kept
-from torchlink.slim.analysis.references import find_relocations
 from torchlink.slim.analysis.survey import STEPS, Survey, survey
 from torchlink.slim.blas.supply import Supply
 from torchlink.slim.features import KEEPABLE, OLDEST_KERNELS
@@ -135,7 +135,7 @@ def _write_core(linker: Linker, output: str) -> Written:
     with _unsuitable_is_refused(path := linker.dependencies[CORE]):
         core = read_library(path)
         whole = Choice(core.is_code | core.is_data, core.exported.keys(), priority=_CORE_PRIORITY)
-        return write_object(core, find_relocations(core, linker.environment), whole, output)
+        return write_object(core, read_contents(core, linker.environment), whole, output)
 
 
 @contextmanager
@@ -163,7 +163,7 @@ def _objects(
             toolchain.compile_runtime, linker, folder, message, is_program, is_python
         )
         progress("reading libtorch's symbols", 0, STEPS)
-        library, relocations, surveyed = survey(linker.library, linker.environment, progress)
+        library, contents, surveyed = survey(linker.library, linker.environment, progress)
         progress("following the program's calls", 3, STEPS)
         kept, entry_points, offered = _with_blas(linker, library, surveyed, needs)
         notes = _refuse_unsupplied(linker, library, surveyed, kept, entry_points, needs)
@@ -174,12 +174,12 @@ def _objects(
             offered=offered,
             priority=priority,
             wrapped=wrapped,
-            redirected=_newer_kernels(relocations, surveyed, kept),
+            redirected=_newer_kernels(contents.relocations, surveyed, kept),
         )
         asked = {p: n for p in offered for n in library.names[p] if n in needs.wrapped_functions}
         choice = choice._replace(wrapped={**choice.wrapped, **asked})
         path = os.path.join(folder, "torch_cpu.o")
-        written = write_object(library, relocations, choice, path)
+        written = write_object(library, contents, choice, path)
         missing = reach.unregistered(surveyed, kept)
         hooked = hooks.compile_hooks(
             linker.compiler, linker.environment, folder, written.imports, missing

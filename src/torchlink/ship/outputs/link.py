@@ -54,6 +54,8 @@ class Link(Output[LinkPlan]):
             return
         final = os.path.join(self._final, "")
         words = [word.replace(final, os.path.join(folder, ""), 1) for word in self._words]
+        if not plan.runs:  # It is only measured, and hashing it would take a sixth of the link.
+            words.append("-Wl,--build-id=none")
         try:
             self._program = plan.link("static", *self._parted(words))
         except TorchlinkError as error:

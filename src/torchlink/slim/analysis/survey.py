@@ -10,10 +10,11 @@ from torchlink.base.progress import Progress
 from torchlink.formats.elf.reader import Elf
 from torchlink.formats.elf.tables import Numbers, Rows
 from torchlink.formats.files import map_file
+from torchlink.slim.analysis.contents import Contents, read_contents
 from torchlink.slim.analysis.graph import Graph
 from torchlink.slim.analysis.operators import Operators
 from torchlink.slim.analysis.parts import projects
-from torchlink.slim.analysis.references import as_edges, find_relocations, to_mkl
+from torchlink.slim.analysis.references import as_edges, to_mkl
 from torchlink.slim.analysis.rules import Rules
 from torchlink.slim.analysis.startup import Optional
 from torchlink.slim.cache import cached
@@ -43,28 +44,30 @@ class Survey(NamedTuple):
     """For each piece, the project that it comes from."""
 
 
-def survey(path: str, environment: Environment, progress: Progress) -> tuple[Library, Rows, Survey]:
-    """A library, its relocations and its survey, from the cache if they are there."""
+def survey(
+    path: str, environment: Environment, progress: Progress
+) -> tuple[Library, Contents, Survey]:
+    """A library, its contents and its survey, from the cache if they are there."""
     elf = Elf(path, map_file(path))
 
-    def analyse() -> tuple[Library, Rows, Survey]:
+    def analyse() -> tuple[Library, Contents, Survey]:
         release_pages(elf.data)
         library = library_of(elf)
         progress("decoding libtorch, once for each wheel", 1, STEPS)
-        relocations = find_relocations(library, environment)
+        contents = read_contents(library, environment)
         progress("finding its registrations, once for each wheel", 2, STEPS)
-        return library, relocations, _survey(library, relocations)
+        return library, contents, _survey(library, contents.relocations)
 
     # Millions of lists are made here, and no garbage: collecting would take a third of the time.
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        library, relocations, surveyed = cached(elf.data, environment, analyse)
+        library, contents, surveyed = cached(elf.data, environment, analyse)
     finally:
         if was_collecting:
             gc.enable()
     library.reopen(elf)
-    return library, relocations, surveyed
+    return library, contents, surveyed
 
 
 def _survey(library: Library, relocations: Rows) -> Survey:

@@ -44,9 +44,9 @@ class Layout(NamedTuple):
     """What turns an old address into an offset in the new section."""
 
 
-def lay_out(library: Library, relocations: Rows, live: Flags, used: Rows) -> Layout:
-    """`relocations` are all of the library's, and `used` those of its live pieces."""
-    follows = _joined(library, relocations, live, used)
+def lay_out(library: Library, indexed: Numbers, live: Flags, used: Rows) -> Layout:
+    """`indexed` are the pieces that an address may overshoot, and `used` the live relocations."""
+    follows = _joined(library, indexed, live, used)
     kept = live & ~library.is_mkl | follows | np.roll(follows, -1)
     layout = Layout([], np.full(len(library), -1), np.zeros(len(library), np.int64))
     for section in (library.text, *library.object_sections()):
@@ -61,16 +61,15 @@ def lay_out(library: Library, relocations: Rows, live: Flags, used: Rows) -> Lay
     return layout
 
 
-def _joined(library: Library, relocations: Rows, live: Flags, used: Rows) -> Flags:
+def _joined(library: Library, indexed: Numbers, live: Flags, used: Rows) -> Flags:
     """The pieces that must follow the one before them."""
     short = used[used["kind"] == Kind.SHORT]
     loose = used.compress(references.may_overshoot(library, used))
     targets, index = np.unique(loose["target"].astype(np.int64), return_index=True)
     homes = loose["piece"][index]
     first, last = homes.copy(), homes.copy()
-    candidates = references.indexed_pieces(library, relocations)
     for section in library.object_sections():
-        near = candidates[within(library.starts[candidates], section)]
+        near = indexed[within(library.starts[indexed], section)]
         mine = np.flatnonzero(within(library.starts[homes], section))
         is_string = library.is_strings[homes[mine]]
         reach = np.where(is_string, references.SMALL_OVERSHOOT, references.OVERSHOOT)

@@ -11,6 +11,7 @@ from torchlink.formats.arrays import among, distinct
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.tables import STB_GLOBAL, STB_LOCAL, STB_WEAK, Flags, Numbers, Rows
 from torchlink.formats.objects.elf_writer import ObjectWriter, as_bytes
+from torchlink.slim.analysis.contents import Contents
 from torchlink.slim.analysis.references import to_mkl
 from torchlink.slim.library import Library, within
 from torchlink.slim.relink import folding, frames, symbols
@@ -63,9 +64,9 @@ class Written(NamedTuple):
     """Of all that is loaded."""
 
 
-def write_object(library: Library, relocations: Rows, choice: Choice, path: str) -> Written:
+def write_object(library: Library, contents: Contents, choice: Choice, path: str) -> Written:
     """Write it. MKL is left out unread, and calls into it are left to the linker."""
-    return _Object(library, relocations, choice).write(path)
+    return _Object(library, contents, choice).write(path)
 
 
 def _of_live_pieces(relocations: Rows, live: Flags, redirected: Mapping[int, int]) -> Rows:
@@ -81,26 +82,26 @@ def _of_live_pieces(relocations: Rows, live: Flags, redirected: Mapping[int, int
 class _Object:
     """Its steps run in the order in which `write` names them."""
 
-    def __init__(self, library: Library, relocations: Rows, choice: Choice) -> None:
+    def __init__(self, library: Library, contents: Contents, choice: Choice) -> None:
         self.library, self.choice = library, choice
         self.live = choice.live & ~library.is_mkl
         self.live[library.piece_at(frames.personalities(library))] = True
         # A pointer to data that nothing needs is left empty. Variables all keep their places.
         is_gone = library.is_data & ~self.live & ~library.is_variable
-        used = _of_live_pieces(relocations, self.live, choice.redirected)
-        is_needed = ~is_gone[used["piece"]]
-        is_erased = among(used["place"], list(choice.erased_calls))
-        self.erased, used = (
-            used.compress(is_needed & is_erased),
-            used.compress(is_needed & ~is_erased),
-        )
+        every = _of_live_pieces(contents.relocations, self.live, choice.redirected)
+        is_empty = is_gone[every["piece"]]
+        is_erased = among(every["place"], list(choice.erased_calls))
+        self.erased, used = every[is_erased & ~is_empty], every.compress(~is_erased & ~is_empty)
         self.exports = exports = symbols.choose_exports(library, self.live, used, choice.wanted)
         named = exports.piece[exports.by_name & (exports.piece != NOWHERE)]
-        named = np.append(named, np.array(list(choice.wrapped), int))
-        twins = folding.twins(library, self.live, used, exports.by_name[used["symbol"]], named)
+        # A hash takes no account of the relocations that are dropped here.
+        changed = every["source"][is_erased | is_empty]
+        apart = np.concatenate([named, changed, np.array(list(choice.wrapped), int)])
+        by_name = exports.by_name[used["symbol"]]
+        twins = folding.twins(library, contents.hashes, self.live, used, by_name, apart)
         self.written = self.live & (twins == np.arange(len(library)))
         self.used = used.compress(self.written[used["source"]])
-        self.layout = lay_out(library, relocations, self.written, self.used)
+        self.layout = lay_out(library, contents.indexed, self.written, self.used)
         self.unwinding = frames.unwinding(library, self.written)
         self.writer = ObjectWriter(relocation_types.MACHINE)
         self.undefined: dict[str, int] = {}
