@@ -69,6 +69,7 @@ def test_a_forecast_for_a_wheel(site, tmp_path):
     [
         (["--torch", "9.9"], "has no torch 9.9"),
         (["--torch", "2.9", "--gpu", "sm_90"], "--gpu needs an installed"),
+        (["/usr/lib", "--torch", "2.9"], "to forecast an environment, activate it"),
         (["absent"], "no such file, and no such distribution"),
         (["--torch", "2.9.1+cuda126"], "names no variant of torch"),
     ],

@@ -17,6 +17,7 @@ _ABBREVIATED = r"std::(?:allocator|(?:basic_)?(?:string|istream|ostream|iostream
 """The classes for which GCC and Clang may write two letters, such as `Ss`."""
 _BEFORE_NAME = rb"_Z(?:T[chv][\dhnv_]{1,40})?[A-Za-z]{0,8}"
 """A thunk's offsets, and the letters for `vtable for`, `const` and the like."""
+_SAMPLE_SIZE, _SAMPLE_STEP = 1 << 9, 1 << 16
 _found = WeakKeyDictionary[Binary, dict[str, list[str]]]()
 """The files of a package mostly lack the same symbols."""
 
@@ -24,8 +25,8 @@ _found = WeakKeyDictionary[Binary, dict[str, list[str]]]()
 class _Spelling(NamedTuple):
     """How the symbols of one qualified name are mangled."""
 
-    word: bytes
-    """Each of them holds this. Searching for it is several times faster than for a pattern."""
+    words: list[bytes]
+    """Each of them holds all of these. A word is found much faster than a pattern."""
     start: re.Pattern[bytes]
 
 
@@ -66,7 +67,9 @@ def symbols_named(table: NameTable, template: str, *, by_msvc: bool) -> list[str
 
 def _hits(table: NameTable, spelling: _Spelling) -> Iterator[bytes]:
     data, end, last = table
-    while (at := data.find(spelling.word, end, last)) >= 0:
+    sample = b"".join(data[at : at + _SAMPLE_SIZE] for at in range(end, last, _SAMPLE_STEP))
+    rarest = min(spelling.words, key=lambda word: (sample.count(word), -len(word)))
+    while (at := data.find(rarest, end, last)) >= 0:
         start = max(data.rfind(b"\0", end, at), end)
         if (end := data.find(b"\0", at, last)) < 0:
             return
@@ -89,7 +92,7 @@ def _itanium(template: str) -> _Spelling:
     words = [b"%d%s" % (len(part), part) for part in encoded]
     if re.match(_ABBREVIATED, template):
         member = next((word for word in words if word != words[0]), b"S")
-        return _Spelling(member, re.compile(_BEFORE_NAME + rb"S[a-z]"))
+        return _Spelling([member], re.compile(_BEFORE_NAME + rb"S[a-z]"))
     pieces = [re.escape(word) for word in words]
     if re.search(r"\boperator\b", template):
         pieces.append(rb"[a-z][a-zA-Z]")
@@ -99,7 +102,7 @@ def _itanium(template: str) -> _Spelling:
     between = rb"(?>(?:[IB].*?|12_GLOBAL__N_1)??%s)"
     first, rest = b"".join(pieces[:1]), b"".join(between % piece for piece in pieces[1:])
     start = re.compile(_BEFORE_NAME + first + rest)
-    return _Spelling(max(words, key=len, default=b"_Z"), start)
+    return _Spelling(words or [b"_Z"], start)
 
 
 @functools.lru_cache(maxsize=256)
@@ -107,7 +110,7 @@ def _msvc(template: str) -> _Spelling:
     """MSVC writes the innermost part first, after any code for an operator: `??0Error@c10@@`."""
     words = [f"{part}@".encode() for part in _identifiers(template)]
     if not words:
-        return _Spelling(b"??", re.compile(rb"(?<![^\0])\?\?"))
+        return _Spelling([b"??"], re.compile(rb"(?<![^\0])\?\?"))
     outer = b"".join(rb"(?=.*%s)" % re.escape(word) for word in words[:-1])
     start = rb"(?<![^\0])\?" + outer + rb"(?:\?\$.*|\?_{0,2}\w(?:\?\$)?)?" + re.escape(words[-1])
-    return _Spelling(max(words, key=len), re.compile(start))
+    return _Spelling(words, re.compile(start))
