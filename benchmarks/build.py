@@ -11,12 +11,20 @@ import onnxruntime
 import torch
 from onnx import TensorProto, helper
 
+import torchlink
 from benchmarks.common import TORCHLINK, compare
-from tests.support import ort
+from tests.support import native, ort
 
 SHAPE, NEW_SIZE = (1, 32, 32, 64, 64), [64, 128, 128]
 """One of a 3-D U-Net's last upsampling steps: 17 MB in, 134 MB out."""
 RUNS = 31
+CMAKE_DIR = Path(torchlink.__file__).parent / "build/cmake"
+PROJECT = """cmake_minimum_required(VERSION 3.21)
+project(app CXX)
+find_package({} REQUIRED)
+add_executable(app main.cpp)
+target_link_libraries(app {})
+"""
 
 
 def flags():
@@ -27,6 +35,21 @@ def flags():
         "torchlink flags --for extension": [TORCHLINK, "flags", "--for", "extension"],
     }
     compare("Asking for flags (target: at most 0.10x)", commands, runs=5)
+
+
+def cmake():
+    ways = {
+        "find_package(Torch)": ("Torch", "torch", f"-DCMAKE_PREFIX_PATH={native.TORCH}"),
+        "find_package(torchlink)": ("torchlink", "torchlink::app", f"-Dtorchlink_DIR={CMAKE_DIR}"),
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        commands = {}
+        for label, (package, target, option) in ways.items():
+            (folder := Path(scratch, package)).mkdir()
+            (folder / "main.cpp").write_text("int main() {}")
+            (folder / "CMakeLists.txt").write_text(PROJECT.format(package, target))
+            commands[label] = ["cmake", "--fresh", "-S", folder, "-B", folder / "build", option]
+        compare("Configuring a project", commands, runs=5)
 
 
 def resize_model():
@@ -102,5 +125,6 @@ def wrapped_operator(folder):
 
 if __name__ == "__main__":
     flags()
+    cmake()
     with tempfile.TemporaryDirectory() as scratch:
         wrapped_operator(Path(scratch, "upsample"))

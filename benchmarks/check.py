@@ -1,7 +1,14 @@
 """`check` beside `ldd -r` and beside `import torch`, on the CUDA wheel with the healthy set."""
 
+import shlex
+import sys
+
 from benchmarks.common import TORCHLINK, compare
 from tests.support import downloads, sites
+
+CALLS = 50
+FROM_PYTHON = "import sys, torchlink\nfor path in sys.argv[1:]: torchlink.check(path)"
+EMPTY_COMMAND = "import argparse, typing; argparse.ArgumentParser().parse_args()"
 
 prefix = downloads.environment("cuda")
 site, python = sites.site_of(prefix), prefix / "bin" / "python"
@@ -16,9 +23,32 @@ compare(
         ),
         "torchlink check": [TORCHLINK, "check", extension],
         "torchlink check --json": [TORCHLINK, "check", extension, "--json"],
-        "python -c pass": [python, "-c", "pass"],
+        "torchlink.check": [sys.executable, "-c", FROM_PYTHON, extension],
+        "a Python command that does nothing": [python, "-c", EMPTY_COMMAND],
     },
     runs=31,
+)
+old = downloads.unpacked("torchvision==0.23.0")
+with_torch = ["--torch", site / "torch"]
+compare(
+    "an extension for another torch",
+    {
+        "LD_LIBRARY_PATH=torch/lib ldd -r": (
+            ["ldd", "-r", old / "torchvision/_C.so"],
+            {"LD_LIBRARY_PATH": site / "torch/lib"},
+        ),
+        "torchlink check": [TORCHLINK, "check", old / "torchvision/_C.so", *with_torch],
+        "torchlink check of its whole package": [TORCHLINK, "check", old, *with_torch],
+    },
+)
+loop = f"for _ in $(seq {CALLS}); do ldd -r {shlex.quote(str(extension))}; done"
+compare(
+    f"torchvision's extension, {CALLS} times",
+    {
+        "ldd -r in a shell's loop": (["sh", "-c", loop], {"LD_LIBRARY_PATH": site / "torch/lib"}),
+        "torchlink.check in one process": [sys.executable, "-c", FROM_PYTHON, *[extension] * CALLS],
+    },
+    runs=3,
 )
 compare(
     "the whole environment",

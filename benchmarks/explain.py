@@ -52,7 +52,7 @@ def main():
         compare(
             "a short log", {"python -c pass": [sys.executable, "-c", "pass"], "explain": explain}
         )
-        sized = [("a verbose build", 25), ("a verbose build", 50), *((s, 100) for s in SHAPES)]
+        sized = [("a verbose build", 1), ("a verbose build", 25), *((s, 100) for s in SHAPES)]
         for shape, megabytes in sized:
             write(log, *SHAPES[shape], megabytes)
             commands = {"Python, splitting it into words": [sys.executable, "-c", READ, log]}
