@@ -59,6 +59,9 @@ def resident_below(process):
     with suppress(OSError):  # A process may end at any time.
         for task in Path(f"/proc/{process}/task").iterdir():
             for child in (task / "children").read_text().split():
+                # Until it starts its own program, a child shares its parent's memory.
+                if len({Path(f"/proc/{p}/cmdline").read_bytes() for p in (process, child)}) == 1:
+                    continue
                 pages = int(Path(f"/proc/{child}/statm").read_text().split()[1])
                 total += pages * os.sysconf("SC_PAGE_SIZE") + resident_below(child)
     return total
@@ -66,16 +69,14 @@ def resident_below(process):
 
 def with_tree_memory(command, env):
     """The cost of one run, in which the memory of processes that run at once is added up."""
-    samples = [0, 0]
+    samples = [0]
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(once, command, env)
         while not running.done():
             samples.append(resident_below(os.getpid()))
             time.sleep(0.03)
-    # Until a new process starts its program, it shares its parent's memory and seems to double it.
-    lasting = max(map(min, samples, samples[1:], samples[2:]))
     cost = running.result()
-    return cost._replace(megabytes=max(cost.megabytes, lasting / 1e6))
+    return cost._replace(megabytes=max(cost.megabytes, max(samples) / 1e6))
 
 
 def making(scratch, main_o, env):
