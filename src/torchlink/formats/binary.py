@@ -103,11 +103,6 @@ class Binary(ABC):
         """The exports of that name, found through the file's own index."""
 
     @functools.cached_property
-    def export_names(self) -> str:
-        """The name of every export, each between two newlines, for searching by fragment."""
-        return "".join(f"\n{export.name}" for export in self.exports()) + "\n"
-
-    @functools.cached_property
     def name_table(self) -> NameTable:
         """It has every export's name, perhaps as the tail of a longer one, and may have others."""
         return self._own_name_table() or NameTable.of(export.name for export in self.exports())
