@@ -25,6 +25,11 @@ def test_code_that_opens_it(code):
     assert may_open(code, "image")
 
 
+@pytest.mark.parametrize("name", ["_importer", "fast_import", "from_onnx"])
+def test_a_name_that_holds_a_keyword(name):
+    assert may_open(f"from .{name} import read", name)
+
+
 @pytest.mark.parametrize(
     "code", ["import os\nimage = 1", "from PIL import Image, images", '"""Read from the image."""']
 )

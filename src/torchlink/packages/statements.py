@@ -10,7 +10,11 @@ from torchlink.base.environment import Platform
 
 _OPENS_LIBRARY = ("load_library", "CDLL", "LoadLibrary", "WinDLL", "PyDLL")
 _IMPORTS_BY_NAME = ("import_module", "__import__")
-_IMPORT_PARTS = (r"from[\w. \t\\\n]{1,300}?import", r"import(?:\\\n|[^\n(])*+(?:\((?:#.*|[^)])*+)?")
+_IMPORT_PARTS = (
+    r"from[\w. \t\\\n]{1,300}?\bimport\b",
+    r"import(?:\\\n|[^\n(])*+(?:\((?:#.*|[^)])*+)?",
+)
+"""What comes before `import`, and what follows it: to the line's end, or in brackets."""
 _ENDS_THE_PROGRAM = ("exit", "_exit", "abort")
 _NAMES_OPERATOR = ("register_fake", "impl_abstract", "register_autograd", "register_kernel")
 _LETS_ERRORS_PASS = (
