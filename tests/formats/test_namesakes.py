@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.support import macos, native, windows
+from tests.support import llvm, macos, native, windows
 from torchlink.base.grouping import grouped
 from torchlink.formats.files import read_binary
 from torchlink.formats.namesakes import exports_named, namesakes_in
@@ -61,6 +61,17 @@ def test_every_kind_of_name(platform, tmp_path):
     by_name = agrees_with_a_full_reading(read_binary(str(library)))
     for name in ("at::Tensor::size", "at::Tensor::data", "at::List::size", "at::List::operator=="):
         assert len(by_name[name]) == 2
+
+
+@pytest.mark.parametrize("stripping", ["--strip-debug", "--discard-all", "--strip-all"])
+def test_a_stripped_dylib(stripping, tmp_path):
+    """Of the exports, `--strip-all` leaves only those that the file itself calls through a stub."""
+    source = SOURCE.replace("API", "") + "int use(at::List<int>& list) { return list.size(); }"
+    source += "".join(f"__attribute__((used)) static int local{n};" for n in range(50))
+    options = ("-undefined", "dynamic_lookup")
+    library = macos.build(tmp_path / "libat.dylib", source, *options, language="c++")
+    llvm.output("llvm-strip", stripping, library)
+    assert len(agrees_with_a_full_reading(read_binary(str(library)))["at::Tensor::size"]) == 2
 
 
 def test_torchs_own_names():

@@ -198,15 +198,19 @@ class MachO(Binary):
 
     @reads_file
     def _own_name_table(self) -> NameTable | None:
-        """The symbol table's names. dyld does not need them, so `strip` can remove them."""
+        """The symbol table's names, unless `strip` has been at them.
+
+        dyld needs none of them. `strip` removes the local symbols, and may remove most exports too.
+        """
         at = {command.type: command.offset for command in self.commands}
         if _LC_SYMTAB not in at or _LC_DYSYMTAB not in at:
             return None
-        first, number = struct.unpack_from("<16xII", self.data, at[_LC_DYSYMTAB])
+        local, first, number = struct.unpack_from("<12xIII", self.data, at[_LC_DYSYMTAB])
+        if not 0 < number < local:
+            return None
         symbols, strings, size = struct.unpack_from("<8xI4xII", self.data, at[_LC_SYMTAB])
         # The names of local symbols lie apart from these, and take ten times the room.
-        if not (offsets := array("I", self._part(symbols + 16 * first, 16 * number))[::4]):
-            return None
+        offsets = array("I", self._part(symbols + 16 * first, 16 * number))[::4]
         start = self.slice.offset + strings
         return NameTable(
             self.data, start + min(offsets), start + min(max(offsets) + MAX_NAME, size)
