@@ -6,8 +6,9 @@ import pytest
 
 from tests.support import llvm, macos, native, windows
 from torchlink.base.grouping import grouped
+from torchlink.formats.binary import NameTable
 from torchlink.formats.files import read_binary
-from torchlink.formats.namesakes import exports_named, namesakes_in
+from torchlink.formats.namesakes import exports_named, namesakes_in, symbols_named
 from torchlink.formats.symbols import signature
 
 SOURCE = """
@@ -83,6 +84,12 @@ def test_a_name_that_is_the_tail_of_another_and_one_that_is_only_imported(tmp_pa
     binary = read_binary(str(native.build(tmp_path / "libops.so", source)))
     assert binary.data[:].count(b"\0_Z4relui\0", *binary.name_table[1:]) == 0
     assert list(namesakes_in([binary], "_Z4relud")) == ["_Z4relui"]
+
+
+def test_long_names_that_start_to_match_at_every_step():
+    """A search from each of their bytes would take minutes."""
+    table = NameTable.of([*(f"x4size{'_Z2atI' * 10_000}{n}" for n in range(20)), "_ZN2at4sizeEv"])
+    assert symbols_named(table, "at::size", by_msvc=False) == ["_ZN2at4sizeEv"]
 
 
 def test_an_operator_outside_all_namespaces_has_no_namesakes(tmp_path):

@@ -108,7 +108,10 @@ class Binary(ABC):
         return self._own_name_table() or NameTable.of(export.name for export in self.exports())
 
     def exports_matching(self, pattern: str) -> list[str]:
-        """The names of the exports that fit a regular expression, which must not match a NUL."""
+        """The names of the exports that fit a regular expression, which must not match a NUL.
+
+        It is tried at every byte of the table, so only bounded repeats keep that linear.
+        """
         found = re.compile(f"({pattern})\0".encode(errors="surrogateescape"))
         names = (match[1] for match in found.finditer(*self.name_table))
         spellings = dict.fromkeys(name.decode(errors="surrogateescape") for name in names)

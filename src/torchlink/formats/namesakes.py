@@ -15,8 +15,9 @@ from torchlink.formats.symbols import is_mangled, signature
 
 _ABBREVIATED = r"std::(?:allocator|(?:basic_)?(?:string|istream|ostream|iostream))\b"
 """The classes for which GCC and Clang may write two letters, such as `Ss`."""
-_BEFORE_NAME = rb"_Z(?:T[chv][\dhnv_]{1,40})?[A-Za-z]{0,8}"
-"""A thunk's offsets, and the letters for `vtable for`, `const` and the like."""
+_BEFORE_NAME = rb".{0,64}?(_Z)(?:T[chv][\dhnv_]{1,40})?[A-Za-z]{0,8}"
+"""A prefix, since a linker stores a name that is the tail of another only once. After `_Z`, a
+thunk's offsets, and the letters for `vtable for`, `const` and the like."""
 _SAMPLE_SIZE, _SAMPLE_STEP = 1 << 9, 1 << 16
 _found = WeakKeyDictionary[Binary, dict[str, list[str]]]()
 """The files of a package mostly lack the same symbols."""
@@ -28,6 +29,7 @@ class _Spelling(NamedTuple):
     words: list[bytes]
     """Each of them holds all of these. A word is found much faster than a pattern."""
     start: re.Pattern[bytes]
+    """It matches from the start of a table's entry. Its group is where the symbol begins."""
 
 
 def namesakes_in(binaries: Iterable[Binary], symbol: str) -> dict[str, str]:
@@ -66,16 +68,16 @@ def symbols_named(table: NameTable, template: str, *, by_msvc: bool) -> list[str
 
 
 def _hits(table: NameTable, spelling: _Spelling) -> Iterator[bytes]:
+    """Each symbol that is spelled so. A sample of the table tells which word to seek."""
     data, end, last = table
     sample = b"".join(data[at : at + _SAMPLE_SIZE] for at in range(end, last, _SAMPLE_STEP))
     rarest = min(spelling.words, key=lambda word: (sample.count(word), -len(word)))
     while (at := data.find(rarest, end, last)) >= 0:
-        start = max(data.rfind(b"\0", end, at), end)
+        start = max(data.rfind(b"\0", end, at) + 1, end)
         if (end := data.find(b"\0", at, last)) < 0:
             return
-        # Not `match`: a linker stores a name that is the tail of another only once.
-        if end - start <= MAX_NAME and (found := spelling.start.search(data, start, end)):
-            yield data[found.start() : end]
+        if end - start <= MAX_NAME and (found := spelling.start.match(data, start, end)):
+            yield data[found.start(1) : end]
 
 
 def _identifiers(template: str) -> list[str]:
@@ -110,7 +112,7 @@ def _msvc(template: str) -> _Spelling:
     """MSVC writes the innermost part first, after any code for an operator: `??0Error@c10@@`."""
     words = [f"{part}@".encode() for part in _identifiers(template)]
     if not words:
-        return _Spelling([b"??"], re.compile(rb"(?<![^\0])\?\?"))
+        return _Spelling([b"??"], re.compile(rb"(\?)\?"))
     outer = b"".join(rb"(?=.*%s)" % re.escape(word) for word in words[:-1])
-    start = rb"(?<![^\0])\?" + outer + rb"(?:\?\$.*|\?_{0,2}\w(?:\?\$)?)?" + re.escape(words[-1])
+    start = rb"(\?)" + outer + rb"(?:\?\$.*|\?_{0,2}\w(?:\?\$)?)?" + re.escape(words[-1])
     return _Spelling(words, re.compile(start))
