@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
-from torchlink.formats.binary import MAX_NAME, Bytes
+from torchlink.formats.binary import MAX_NAME, Bytes, reads_file
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.reader import Elf, Section
 from torchlink.formats.elf.tables import Flags, Numbers, Rows
@@ -105,6 +105,7 @@ def symbol_rows(elf: Elf, table: Section) -> Rows:
     return np.frombuffer(elf.data, tables.SYMBOL, table.size // 24, table.offset)
 
 
+@reads_file
 def symbols_among(elf: Elf, wanted: Collection[str]) -> set[str]:
     """Those of these names that a file has a symbol for, exported or not."""
     found: set[str] = set()

@@ -1,12 +1,14 @@
 """`--blas onednn` supplies or refuses each entry point that torch calls, and links only those."""
 
 import ctypes
+import struct
 
 import pytest
 
 from tests.support import blas, downloads, mkl, native, sites
 from torchlink.base.environment import Environment
-from torchlink.base.errors import TorchlinkError
+from torchlink.base.errors import FileError, TorchlinkError
+from torchlink.formats.files import read_binary
 from torchlink.formats.objects.archive import read_archive
 from torchlink.slim.blas.choice import choose
 from torchlink.slim.blas.entry_points import ENTRY_POINTS
@@ -164,3 +166,14 @@ def test_a_thread_keeps_the_number_that_it_set():
     assert library.MKL_Set_Num_Threads_Local(0) == 5
     library.MKL_Get_Version_String(text, len(text))
     assert text.value.startswith(b"No MKL")
+
+
+def test_a_damaged_symbol_table_is_one_clear_error(tmp_path):
+    library = native.build(tmp_path / "libtorch_cpu.so", "int sgemm_;")
+    number = [section.name for section in read_binary(str(library)).sections()].index(".symtab")
+    data = bytearray(library.read_bytes())
+    (headers,) = struct.unpack_from("<Q", data, 40)
+    struct.pack_into("<I", data, headers + 64 * number + 40, 999)  # its string table
+    library.write_bytes(data)
+    with pytest.raises(FileError, match="truncated or damaged"):
+        onednn(library)
