@@ -1,10 +1,13 @@
 """`check --import`, and which environment was checked."""
 
+import sys
+
 import pytest
 
 import torchlink
 from tests.support import native, sites
 from torchlink.base.environment import Environment
+from torchlink.base.progress import silent
 from torchlink.diagnose import importer, real_import
 from torchlink.diagnose.check import run as check
 
@@ -74,6 +77,15 @@ def test_an_import_that_does_not_end_is_unchecked(site, tmp_path, monkeypatch):
     report = check.run([str(extension)], request, then=real_import.import_packages)
     assert report.ok
     assert report.targets[0].unchecked == ("`import slow` did not end within 1 seconds",)
+
+
+def test_a_torch_that_hangs_gets_the_time_of_one_import(tmp_path, monkeypatch):
+    (tmp_path / "torch.py").write_text("import time; time.sleep(2)")
+    monkeypatch.setattr(importer, "SECONDS", 1)
+    wanted = [importer.Import(name) for name in ("os", "re", "sys")]
+    environment = Environment({"PYTHONPATH": str(tmp_path)})
+    outcomes = importer.run_imports(sys.executable, wanted, environment, silent)
+    assert [outcome.status for outcome in outcomes.values()] == [None] * 3
 
 
 def test_the_environment_is_named_and_another_running_torch_is_warned_of(site, monkeypatch):

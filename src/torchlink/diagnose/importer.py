@@ -20,6 +20,8 @@ _PROGRAM = """
 import importlib, os, signal, sys
 seconds, at_once, *wanted = sys.argv[1:]
 del sys.path[:not getattr(sys.flags, "safe_path", sys.flags.isolated)], sys.argv[1:]
+if len(wanted) > 3:
+    signal.alarm(int(seconds))
 import torch
 
 def load(folder, name):
@@ -30,6 +32,7 @@ def load(folder, name):
 if len(wanted) == 3:
     load(*wanted[1:])
     sys.exit()
+signal.alarm(0)
 running = {}
 
 def wait_for_all_but(number):
@@ -110,7 +113,7 @@ def _run(executable: str, batch: Sequence[Import], environment: Environment) -> 
                 status: int | None = process.wait(SECONDS * (len(batch) + bool(batch[1:])))
         except subprocess.TimeoutExpired:
             status = None
-        of_all = Outcome(status, _end_of(shared))
+        of_all = Outcome(None if status == _TIMED_OUT else status, _end_of(shared))
         return [_forked(file, of_all) for file in files]
 
 

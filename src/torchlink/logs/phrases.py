@@ -9,6 +9,8 @@ import itertools
 import re
 from collections.abc import Collection, Iterator
 
+from torchlink.base.patterns import alternatives
+
 TOKEN = r"<\w+:\w+>|\.\.\.|\\.|\[(?:\\.|[^\]])+\]|\{[\d,]+\}|."
 """One element of a regular expression, or of a wording in the language of `pattern.py`."""
 
@@ -52,22 +54,12 @@ def shows(signs: str, text: str, flags: int = 0) -> bool:
     if len(text) <= _SHORT:
         return bool(re.search(signs, text, flags))
     flat = _squeezed_once(text)
-    likely = (s for s in _alternatives(signs) if any(phrase in flat for phrase in phrases(s)))
+    each = map("".join, alternatives(signs))
+    likely = (s for s in each if any(phrase in flat for phrase in phrases(s)))
     return any(re.search(sign, text, flags) for sign in likely)
 
 
 _squeezed_once = functools.lru_cache(maxsize=2)(squeezed)
-
-
-def _alternatives(pattern: str) -> list[str]:
-    found, depth = [""], 0
-    for token in re.findall(TOKEN, pattern, re.DOTALL):
-        depth += (token == "(") - (token == ")")
-        if token == "|" and not depth:
-            found.append("")
-        else:
-            found[-1] += token
-    return found
 
 
 class Phrases:

@@ -21,7 +21,7 @@ from torchlink.formats.elf.reader import Elf, Section
 from torchlink.formats.elf.tables import Flags, Numbers
 from torchlink.formats.files import map_file
 from torchlink.formats.symbols import shorten
-from torchlink.slim.names import Names, symbol_rows
+from torchlink.slim.names import Names
 from torchlink.slim.strings import string_starts
 
 MAX_SIZE = (1 << 31) - (1 << 26)
@@ -72,7 +72,7 @@ class Library:
             if section.type != tables.SHT_NOBITS and section.offset + section.size > len(elf.data):
                 raise ValueError("a section ends past the file")
         self.text = self.sections[".text"]
-        self.symbols = symbol_rows(elf, self.sections[".symtab"])
+        self.symbols = tables.symbol_rows(elf, self.sections[".symtab"])
         self.exports = tables.symbols(elf, self.sections[".dynsym"])
         self.frames = tables.frames(elf, self.sections[".eh_frame"], self.sections[".eh_frame_hdr"])
 

@@ -11,9 +11,9 @@ from itertools import accumulate
 
 import numpy as np
 
+from torchlink.base.patterns import alternatives
 from torchlink.formats.elf.tables import Numbers
 
-_TOKEN = re.compile(r"\\.|\[(?:\\.|[^]])*\]|\{[\d,]*\}|.")
 _PLAIN = re.compile(r"\w+(?![?*{])")
 """In an outline, text that every match holds."""
 
@@ -33,12 +33,15 @@ class NameIndex:
         """The positions in the list of the names in which the pattern is found."""
         if pattern not in self._found:
             found = np.zeros(len(self._names), bool)
-            for alternative, outline in _alternatives(pattern):
-                found[self._matches(alternative, outline)] = True
+            for elements in alternatives(pattern):
+                found[self._matches(elements)] = True
             self._found[pattern] = self._numbers[found]
         return self._found[pattern]
 
-    def _matches(self, alternative: str, outline: str) -> slice | list[int]:
+    def _matches(self, elements: list[str]) -> slice | list[int]:
+        alternative = "".join(elements)
+        # In an outline, a dot stands for each group, set and escape.
+        outline = "".join("." if element[0] in "\\[(" else element[0] for element in elements)
         start = _PLAIN.match(outline, 1) if outline.startswith("^") else None
         prefix, names = start[0] if start else "", self._names
         first, last = (bisect_left(names, prefix + end) for end in ("", "\U0010ffff"))
@@ -54,18 +57,3 @@ class NameIndex:
         while (at := self._text.find(text, self._starts[first], self._starts[last])) >= 0:
             first = bisect_right(self._starts, at, first)
             yield first - 1
-
-
-def _alternatives(pattern: str) -> list[tuple[str, str]]:
-    """Each with its outline, in which a dot stands for each group, set and escape."""
-    found, text, outline, depth = [], "", "", 0
-    for token in (*_TOKEN.findall(pattern), "|"):
-        if token == "|" and not depth:
-            found.append((text, outline))
-            text = outline = ""
-            continue
-        text += token
-        depth += (token == "(") - (token == ")")
-        if not depth:
-            outline += "." if token[0] in "\\[)" else token[0]
-    return found

@@ -13,7 +13,7 @@ import numpy as np
 from torchlink.formats.binary import MAX_NAME, Bytes, reads_file
 from torchlink.formats.elf import tables
 from torchlink.formats.elf.reader import Elf, Section
-from torchlink.formats.elf.tables import Flags, Numbers, Rows
+from torchlink.formats.elf.tables import Flags, Numbers
 from torchlink.slim.name_index import NameIndex
 
 
@@ -23,7 +23,7 @@ class Names:
     def __init__(self, elf: Elf, table: Section, owners: Numbers, pieces: int) -> None:
         """`owners` has, for each row of the symbol table, the piece that it names, or -1."""
         self.data = elf.data
-        rows, strings = symbol_rows(elf, table), elf.sections()[table.link]
+        rows, strings = tables.symbol_rows(elf, table), elf.sections()[table.link]
         naming = np.flatnonzero(owners >= 0)
         naming = naming[np.argsort(owners[naming], kind="stable")]
         self.owners: Numbers = owners[naming]
@@ -100,18 +100,15 @@ class Names:
         return NameIndex(self._texts)
 
 
-def symbol_rows(elf: Elf, table: Section) -> Rows:
-    """A symbol table without its names."""
-    return np.frombuffer(elf.data, tables.SYMBOL, table.size // 24, table.offset)
-
-
 @reads_file
 def symbols_among(elf: Elf, wanted: Collection[str]) -> set[str]:
     """Those of these names that a file has a symbol for, exported or not."""
     found: set[str] = set()
     sections = elf.sections()
     for table in (section for section in sections if section.name in (".dynsym", ".symtab")):
-        starts = sections[table.link].offset + symbol_rows(elf, table)["name"].astype(np.int64)
+        starts = sections[table.link].offset + tables.symbol_rows(elf, table)["name"].astype(
+            np.int64
+        )
         found.update(map(elf.string, starts[_may_spell(elf.data, starts, wanted)].tolist()))
     return found.intersection(wanted)
 

@@ -81,9 +81,14 @@ def contents(elf: Elf, section: Section) -> NDArray[np.uint8]:
     return np.frombuffer(elf.data, np.uint8, section.size, section.offset)
 
 
+def symbol_rows(elf: Elf, table: Section) -> Rows:
+    """A symbol table without its names."""
+    return np.frombuffer(elf.data, SYMBOL, table.size // 24, table.offset)
+
+
 def symbols(elf: Elf, table: Section) -> Symbols:
     """The rows and names of `.symtab` or `.dynsym`."""
-    rows = np.frombuffer(elf.data, SYMBOL, table.size // 24, table.offset)
+    rows = symbol_rows(elf, table)
     strings = elf.sections()[table.link].offset
     return Symbols(rows, [elf.string(strings + name) for name in rows["name"].tolist()])
 

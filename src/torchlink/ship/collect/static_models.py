@@ -37,7 +37,7 @@ def loads_compiled(users: Iterable[User]) -> bool:
 
 def c_interface(libtorch: Binary) -> list[str]:
     """All that any compiled model may import. One that was not named gets stubs that say so."""
-    return libtorch.exports_matching(r"aoti_torch_\w+")
+    return libtorch.exports_matching(r"aoti_torch_\w{1,255}")
 
 
 def refuse_unnamed(users: Iterable[User]) -> None:
