@@ -45,6 +45,7 @@ class Candidate(ABC):
     def __init__(self, name: str, version: Version, machine: Machine) -> None:
         self.name, self.version, self._machine = name, version, machine
         self._requirements: list[Parsed] | None = None
+        self._needs: dict[frozenset[str], list[Need]] = {}
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -71,7 +72,11 @@ class Candidate(ABC):
 
     def needs(self, extras: Iterable[str] = ()) -> list[Need]:
         """Its requirements on this machine. A need of its own extras is spelled out."""
-        wanted, found = set(extras), []
+        if (wanted := frozenset(extras)) not in self._needs:
+            self._needs[wanted] = self._needs_with(wanted)
+        return list(self._needs[wanted])
+
+    def _needs_with(self, wanted: frozenset[str]) -> list[Need]:
         while True:
             found = [
                 need_of(r, self.name) for r in self._declared if applies(r, self._machine, wanted)

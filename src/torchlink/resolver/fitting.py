@@ -1,5 +1,6 @@
 """The releases of one package that fit one torch, from wherever they can be had."""
 
+import functools
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -60,6 +61,9 @@ class Fitting:
         """The packages of which a release could not be read."""
         self._packages, self._torch, self._memory = packages, torch, memory
         self._may_build = may_build
+        # A search that goes back asks the same of one release hundreds of times.
+        self._demands = functools.cache(self._read_demands)
+        self._is_for_cpu = functools.cache(lambda each: is_for_cpu_alone(each, torch))
 
     def of(self, name: str, needs: Sequence[Need], extras: frozenset[str]) -> Iterator[Candidate]:
         """The best first: what is installed, the indexes' wheels, the makers', and a rebuild."""
@@ -81,7 +85,7 @@ class Fitting:
         packages, is_stale = self._packages, known(name).pypi == "stale"
         # The installer's settings may name a page of CPU builds. They load, and leave the GPU idle.
         listed = packages.published(name, needs)
-        for_cpu = [candidate for candidate in listed if is_for_cpu_alone(candidate, self._torch)]
+        for_cpu = list(filter(self._is_for_cpu, listed))
         listed = [candidate for candidate in listed if candidate not in for_cpu]
         if not is_stale:
             yield listed
@@ -191,7 +195,7 @@ class Fitting:
                 return Misfit("release", "is from before the package had compiled code", False)
         return None
 
-    def _demands(self, candidate: Candidate, extras: frozenset[str]) -> Misfit | None:
+    def _read_demands(self, candidate: Candidate, extras: frozenset[str]) -> Misfit | None:
         """What its metadata rules out."""
         if not self._packages.machine.meets_requires_python(candidate.python):
             return Misfit("release", f"requires Python {candidate.python}", True)
