@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import native, shipping
 from tests.support.index import Index
+from torchlink.cli import terminal
 from torchlink.cli.main import COMMANDS, build_parser
 
 
@@ -24,6 +25,16 @@ def test_it_shows_what_is_read_and_run(tmp_path):
     assert any(line.startswith("debug: reading") and "libtoy.so" in line for line in lines)
     assert any(line.startswith("debug: running") and "patchelf" in line for line in lines)
     assert "\x1b" not in verbose.stderr
+
+
+def test_long_work_is_named_once(monkeypatch):
+    said = []
+    monkeypatch.setattr(terminal, "is_logging", lambda: True)
+    monkeypatch.setattr(terminal, "debug", lambda _form, doing: said.append(doing))
+    with terminal.progress_bar() as progress:
+        for doing in ("installing", "installing", "importing", "installing"):
+            progress(doing, 0, 1)
+    assert said == ["installing", "importing", "installing"]
 
 
 def test_it_shows_no_secret(tmp_path):

@@ -1,5 +1,6 @@
 """Writing to the terminal: results on standard output, progress on standard error."""
 
+import functools
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -43,7 +44,9 @@ def uses_colour(environment: Environment) -> bool:
 def progress_bar() -> Iterator[Progress]:
     """A bar on a terminal, once the work has lasted long enough to need one; nothing in a pipe."""
     if is_logging():
-        yield lambda doing, _done, _total: debug("%s", doing)
+        # Work that has no steps says the same thing again and again.
+        log_new = functools.lru_cache(maxsize=1)(lambda doing: debug("%s", doing))
+        yield lambda doing, _done, _total: log_new(doing)
         return
     if not sys.stderr.isatty():
         yield silent
