@@ -54,6 +54,17 @@ def test_the_table_and_the_newest_release_that_all_fit(site):
     run(site, "--torch", "2.9.0", ok=True)
 
 
+def test_the_note_agrees_with_the_table_where_a_requirement_is_narrower(tmp_path):
+    found = sites.Site(tmp_path / ".venv")
+    (found.path / "narrow").mkdir()
+    file = found.path / "narrow" / "_C.so"
+    file.write_bytes(made.extension(tmp_path / "build", made.UP_TO_2_9))
+    found.package("narrow", [file], requires=["torch<2.8"])
+    printed = run(found, "--torch", "2.16", ok=False).stdout
+    assert "by its symbols it fits torch 2.7 to 2.9, and it requires torch<2.8" in printed
+    assert "the newest torch that all of them fit: 2.7.1" in printed
+
+
 def test_a_forecast_for_a_wheel(site, tmp_path):
     name, data = made.wheel("later", "1.0", made.extension(tmp_path / "build", made.FROM_2_15))
     (tmp_path / name).write_bytes(data)

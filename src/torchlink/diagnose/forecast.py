@@ -142,14 +142,17 @@ def _diagnosis(user: _User, build: Build, context: Context) -> Diagnosis | None:
     elif why.kind == "accelerator":
         cause = cpu_only_torch.CAUSE if build.kind == "cpu" else accelerator_mismatch.CAUSE
     context = context._replace(target=user.package.name, package=user.package)
-    return cause.diagnosis()(_would_break)(context, user.package, why)
+    return cause.diagnosis()(_would_break)(context, user, why)
 
 
-def _would_break(context: Context, package: Distribution, why: Misfit) -> Text:
-    torch = context.stated_release or ""
+def _would_break(context: Context, user: _User, why: Misfit) -> Text:
+    package, torch = user.package, context.stated_release or ""
+    notes = [f"it {why.reason}"]
+    if why.kind == "release" and user.pin:  # the table goes by both
+        notes = [f"by its symbols it {why.reason}, and it requires torch{user.pin}"]
     outcome = "does not accept" if why.kind == "pin" else "would not load with"
     summary = f"find a release of {package.name} that fits, with those of the other packages"
     cure = Cure(summary, ("torchlink", "resolve", "--torch", torch))
     move = mend(context, "move to that torch, with releases of the packages that fit it", torch)
     headline = f"{package.name} {package.version} {outcome} torch {torch}"
-    return Text(headline, [f"it {why.reason}"], [*move, cure])
+    return Text(headline, notes, [*move, cure])
