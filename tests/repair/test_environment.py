@@ -210,6 +210,11 @@ def test_one_package_without_a_cure_does_not_hold_up_the_other(broken, publish):
     broken.run("import ops", ok=True)
 
 
+def test_the_first_cure_that_is_left_does_not_begin_with_or(broken):
+    printed = broken.fix("--yes", "--torch", "2.13", ok=False).stdout
+    assert "help: install the torch that it fits" in printed
+
+
 def test_a_system_library_is_named_and_not_installed(site, publish):
     publish("video", "1.0", "ffmpeg")
     site.install("video")

@@ -1,6 +1,7 @@
 """`torchlink fix` for an environment: the question, and the report."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -107,5 +108,7 @@ def _report(result: Mended, told: Sequence[str], environment: Environment) -> No
 def _without_fix(finding: results.Finding, with_cures: bool) -> Finding:
     """What is left must not advise the command that has just left it."""
     cures = (fix for fix in finding.fixes if (fix.command or ())[:2] != ("torchlink", "fix"))
-    fixes = tuple(Fix(fix.summary, fix.command) for fix in cures if with_cures)
-    return Finding(**{**vars(finding), "fixes": fixes})
+    fixes = [Fix(fix.summary, fix.command) for fix in cures if with_cures]
+    if fixes:  # it may have followed one that is gone
+        fixes[0] = Fix(re.sub(r"^or,? ", "", fixes[0].summary), fixes[0].command)
+    return Finding(**{**vars(finding), "fixes": tuple(fixes)})
