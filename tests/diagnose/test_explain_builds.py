@@ -55,6 +55,14 @@ def test_unlinked_libraries_are_named(tmp_path, linker):
     assert link(tmp_path, main, *advised, linker=linker).returncode == 0
 
 
+def test_the_folder_is_advised_too_unless_the_linker_has_found_a_library_in_it(tmp_path):
+    main = compile_object(tmp_path, PLAIN)
+    assert "`-L`" in only(printed(native.run("c++", main, cwd=tmp_path))).fixes[0].summary
+    assert native.run("c++", main, "-lc10", "-ltorch_cpu", cwd=tmp_path).returncode
+    assert link(tmp_path, main, "-lc10", "-ltorch_cpu").returncode == 0
+    assert "`-L`" not in only(with_command(link(tmp_path, main, "-lc10"))).fixes[0].summary
+
+
 @pytest.mark.parametrize("linker", LINKERS)
 def test_other_string_abi(tmp_path, linker):
     main = compile_object(tmp_path, WITH_STRING, "-D_GLIBCXX_USE_CXX11_ABI=0")

@@ -28,16 +28,27 @@ def from_symbols(context: Context, missing: Symbols) -> Text:
     if "torch_cuda.lib" in libraries and not context.torch:
         notes.append("CUDA 11 builds of torch 1.8 to 1.13 have it in torch_cuda_cpp.lib instead")
     words = [link_word(library, context) for library in libraries]
-    add = [_link(context, words)] if words else []
+    add = [_link(context, words, _may_lack_folder(context))] if words else []
     headline = f"{who} uses {named(libraries) or 'a torch library'} without linking "
     headline += "them" if words[1:] else "it"
     return Text(headline, notes, [*add, relink(context), *add_needed(context, missing)])
 
 
-def _link(context: Context, words: list[str]) -> Cure:
+def _may_lack_folder(context: Context) -> bool:
+    """Whether nothing shows that the linker finds torch's libraries, as `-l` needs."""
+    if context.platform == "windows" or context.clues.driver.tool in ("pip", "cargo"):
+        return False
+    linked = [library for command in context.clues.commands for library in command.libraries]
+    linked += [needed.name for needed in context.root.binary.needed] if context.root else []
+    return not any(map(names.is_torch, linked))
+
+
+def _link(context: Context, words: list[str], with_folder: bool = False) -> Cure:
     """CMake's variable has the libraries with their folder."""
-    in_cmake = context.clues.driver.tool == "cmake"
-    return cmake_links(context, "${TORCH_LIBRARIES}") if in_cmake else link_with(context, words)
+    if context.clues.driver.tool == "cmake":
+        return cmake_links(context, "${TORCH_LIBRARIES}")
+    folder = ", and `-L` with torch's `lib` folder if that is not given yet"
+    return link_with(context, words, folder if with_folder else "")
 
 
 @CAUSE.diagnosis(confidence="possible", severity="warning")
