@@ -101,6 +101,15 @@ def test_uvs_constraints_and_overrides(index, binaries, resolve, tmp_path):
     assert [pin.version for pin in plan.pins] == ["2.13.0+cpu", "1.0"]
 
 
+def test_a_constraint_that_rules_out_the_named_torch_is_traced(index, binaries, resolve, tmp_path):
+    index.add(wheel("ops", "1.0", binaries["any"], ["torch"]))
+    (limits := tmp_path / "limits.txt").write_text("torch<2.14")
+    said = resolve("ops", torch="2.15", PIP_CONSTRAINT=limits).requirements
+    assert "torch 2.15.0+cpu is ruled out by torch<2.14" in said
+    assert f"torch<2.14 is a constraint; your installer's settings name {limits}" in said
+    assert pins(resolve("ops", torch="2.15")) == {"ops": "1.0"}
+
+
 def test_an_old_abi_wheel_does_not_fit_the_one_new_abi_build(
     index, resolve, without_torch, tmp_path
 ):

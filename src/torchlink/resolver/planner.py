@@ -171,13 +171,26 @@ class Planner:
                 cost = [f"{torch} {torch.loses}"] if torch.loses else []
                 return Plan(search, chosen, [*self._other_faults(), *why_not, *cost])
         if not failed:
-            limit = combined("torch", self.needs)
-            return Plan(None, None, costly or [f"no torch that can be had here meets torch{limit}"])
+            return Plan(None, None, costly or self._why_no_torch(named))
         notes = self._why_none(failed[0], hint=True)
         if others := [s.torch.build.release or "" for s in failed[1:] if not s.torch.loses]:
             tried = releases.span(others, self.packages.machine.platform)
             notes.append(f"nor was a set found for torch {tried}")
         return Plan(None, None, [*self._other_faults(), *notes, *costly])
+
+    def _why_no_torch(self, named: Sequence[Torch]) -> list[str]:
+        """An installer's constraints apply unasked, so the user may not know of them."""
+        limit = f"torch{combined('torch', self.needs)}"
+        lines = [
+            f"torch {named[0].version} is ruled out by {limit}"
+            if named
+            else f"no torch that can be had here meets {limit}"
+        ]
+        if constraint := combined("torch", self.wanted.constraints):
+            files = listed(self.settings.constraints)
+            source = f"; your installer's settings name {files}" if files else ""
+            lines.append(f"torch{constraint} is a constraint{source}")
+        return lines
 
     def _why_none(self, search: Search, hint: bool) -> list[str]:
         """With the commands for all that would have to be compiled, not only the first."""
