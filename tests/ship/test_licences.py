@@ -60,7 +60,9 @@ def test_the_bundle_of_a_real_static_program_has_the_texts_of_its_link(tmp_path,
     main = native.build(tmp_path / "main.o", source, "-c", *native.torch_flags(), language="c++")
     env = {"MKLROOT": mkl.mklroot()}
     link, app, out = tmp_path / "link", tmp_path / "app", tmp_path / "out"
-    native.torchlink("static", main, "--from-shared", "--blas", blas, "-o", link, env=env, ok=True)
+    options = ("--from-shared", "--blas", blas, "-o", link)
+    said = native.torchlink("static", main, *options, env=env, ok=True).stdout
+    assert ("the link adds what is used" in said) == (blas == "mkl")
     native.run("c++", main, f"@{link}/link.rsp", "-s", "-o", app, ok=True)
     native.torchlink("bundle", app, "-o", out, env=env, ok=True)
     linked, bundled = (projects_in(folder / "licenses") for folder in (link, out))

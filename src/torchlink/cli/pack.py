@@ -33,7 +33,7 @@ def run(options: argparse.Namespace, environment: Environment) -> int:
     with progress_bar() as progress:
         made = make(options.file, options.name, chosen, environment, progress)
     if made.slimmed and options.why:
-        shipping.say_slimmed(made.slimmed, "libtorch's objects")
+        shipping.say_slimmed(made.slimmed, as_objects=True)
     for line in (*made.signature, ""):
         say(line)
     shipping.say_notes(made.notes, made.warnings)

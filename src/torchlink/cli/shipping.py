@@ -85,7 +85,7 @@ def size_text(size: int) -> str:
     return f"{size / 1e6:7,.1f} MB" if size >= 1e5 else f"{size / 1e3:7.1f} kB"
 
 
-def say_slimmed(slimmed: "Slimmed", total: str = "libtorch_cpu.so") -> None:
+def say_slimmed(slimmed: "Slimmed", as_objects: bool = False) -> None:
     """The answers to `--why`, and the size of each part, with a bar for what is left of it."""
     for chain in slimmed.chains:
         for line in (*chain, ""):
@@ -94,9 +94,13 @@ def say_slimmed(slimmed: "Slimmed", total: str = "libtorch_cpu.so") -> None:
     lines = [("part", f"{'before':>10}  {'after':>10}")]
     for part in slimmed.parts:
         bar = "#" * round(_BAR * part.after / largest)
+        # Only Intel's archives bring a licence of their own.
+        if as_objects and slimmed.licences and part.name.startswith("MKL"):
+            bar = "the link adds what is used, from Intel's archives"
         lines.append(
             (part.name, f"{size_text(part.before)}  {size_text(part.after)}  {bar}".rstrip())
         )
+    total = "libtorch's objects" if as_objects else "libtorch_cpu.so"
     lines.append((total, f"{size_text(slimmed.before)}  {size_text(slimmed.after)}"))
     terminal.say_fields(lines)
     terminal.say(f"{count(len(slimmed.operators), 'operator')} kept")

@@ -109,7 +109,7 @@ def _run(
         say()
     linker = ["link", "main.obj"] if plan.platform == "windows" else ["c++", "main.o"]
     if plan.slimmed:
-        shipping.say_slimmed(plan.slimmed, "libtorch's objects")
+        shipping.say_slimmed(plan.slimmed, as_objects=True)
         linker = ["c++", *plan.own_objects]
     else:
         say(f"kept {len(kept):,} of {count(plan.member_count, 'member')}")
