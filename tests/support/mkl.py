@@ -4,7 +4,7 @@ from tests.support import downloads
 
 
 def mklroot(version="2024.2.0"):
-    """A folder for `MKLROOT`, laid out as `pip install --target` leaves `mkl-static`."""
+    """A folder for `MKLROOT`, with the `lib` and the metadata of the `mkl-static` wheel."""
 
     def make(folder):
         wheel = downloads.unpacked(f"mkl-static=={version}")

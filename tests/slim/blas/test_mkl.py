@@ -76,6 +76,12 @@ def test_the_advice_names_the_release_and_the_environment(tmp_path, build, versi
     assert command[1:] == ["-m", "pip", "install", "--no-deps", f"mkl-static=={version}"]
 
 
+def test_an_mklroot_without_the_archives_is_named(tmp_path):
+    library = holding(tmp_path / "libtorch_cpu.so", "20200101")
+    with pytest.raises(MissingMklError, match=r"MKLROOT is .*empty, which does not have them"):
+        supply(library, tmp_path, MKLROOT=tmp_path / "empty")
+
+
 def test_an_installed_package_is_found_beside_a_wrong_mklroot(tmp_path):
     site = sites.Site(tmp_path / "env", base=None)
     info = site.path / "mkl_static-2024.2.0.dist-info"

@@ -84,6 +84,8 @@ def find_mkl(library: str, environment: Environment, site_folders: Sequence[str]
             unfit = unfit or f" (those in {copy.folder} lack the licence that must go with them)"
         else:
             return Mkl(Supply(["-Wl,--start-group", *archives, "-Wl,--end-group"], licences))
+    if not unfit and (root := environment.get("MKLROOT")):
+        unfit = f" (MKLROOT is {root}, which does not have them in `lib`)"
     raise MissingMklError(
         f"`--blas mkl` needs Intel's archives of torch's MKL, build {wanted}{unfit}; "
         f"use `--blas onednn`, or {_cure(wanted, pythons)}"
