@@ -139,6 +139,19 @@ def test_everyday_operators_need_no_mkl(tmp_path):
     run_on(out, "-c", EVERYDAY)
 
 
+def test_bindings_of_two_threads_on_one_line_are_both_read(tmp_path):
+    def binding(user, symbol):
+        return (
+            f"  7:\tbinding file /l/{user} [0] to /l/libtorch_cpu.so [0]: normal symbol `{symbol}'"
+        )
+
+    own, used = binding("libtorch_cpu.so", "mkl_own"), binding("libtorch_python.so", "first")
+    (tmp_path / "log").write_text(f"{own}{own}\n\n{used}{used.replace('first', 'second')}\n\n")
+    found = trace.Trace()
+    trace._read_bindings(str(tmp_path / "log"), found)
+    assert found.bound == {"libtorch_python.so": {"first", "second"}}
+
+
 def test_a_kept_name_brings_what_python_calls_with_it(tmp_path):
     (tmp_path / "functional.py").write_text("""
 def helper(x): return x.triu()

@@ -16,7 +16,8 @@ from torchlink.base import command
 from torchlink.packages.python import names_in
 from torchlink.ship.runs import Setting
 
-_BINDING = re.compile(rb"\tbinding file (.+) \[\d+\] to (.+) \[\d+\]: \w+ symbol `([^']+)'")
+_BINDING = re.compile(rb"\tbinding file (.+?) \[\d+\] to (.+?) \[\d+\]: \w+ symbol `([^']+)'")
+"""The loader writes the end of the line separately, so two threads can share a line."""
 
 
 @dataclass
@@ -84,7 +85,7 @@ def read(folder: str) -> Trace:
 def _read_bindings(path: str, trace: Trace) -> None:
     loaded = set()
     with open(path, "rb") as log:
-        for found in filter(None, map(_BINDING.search, log)):
+        for found in (found for line in log for found in _BINDING.finditer(line)):
             user, library, symbol = found.groups()
             loaded.add(user)
             if user != library and library.endswith(b"/libtorch_cpu.so"):
