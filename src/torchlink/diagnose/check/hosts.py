@@ -52,14 +52,15 @@ def supplied_by_host(
     lacking = list(lacking)
     own = re.escape(os.path.basename(plug_in.path).partition(".")[0].replace("~", "_tilde"))
     for host in _HOSTS:
-        found = {name for name in lacking if re.match(host.supplies, name)}
-        unprefixed = set() if host.prefixed else set(filter(_may_be_a_hosts, lacking))
-        if not found and not unprefixed:
+        found = set(filter(re.compile(host.supplies).match, lacking))
+        if not found and (host.prefixed or not any(map(_may_be_a_hosts, lacking))):
             continue
         entered = plug_in.exports_matching(host.entry.replace("{}", own))
         if not entered and (in_python or not found):
             continue
-        return host.name, found | unprefixed
+        if not host.prefixed:
+            found.update(filter(_may_be_a_hosts, lacking))
+        return host.name, found
     return "", set()
 
 

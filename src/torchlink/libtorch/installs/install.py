@@ -129,7 +129,9 @@ class Install:
     def owns(self, path: str) -> bool:
         """Whether a file is one of this install's own libraries."""
         own = self.libraries.get(names.stem(path))
-        return own is not None and os.path.exists(path) and os.path.samefile(own, path)
+        if own is None:
+            return False
+        return own == path or (os.path.exists(path) and os.path.samefile(own, path))
 
     def ships(self, path: str) -> bool:
         """Whether a file is torch's own: one of its libraries, or anything in its package."""
