@@ -241,6 +241,13 @@ def test_pytorchs_index_is_not_asked_behind_a_users_own(site):
     assert "add --wheels-from makers" in site.fix("--torch", "2.10", ok=False).stdout
 
 
+def test_a_named_release_that_a_constraint_rules_out(site, tmp_path):
+    (limits := tmp_path / "limits.txt").write_text("torch>=2.11")
+    printed = site.fix("--torch", "2.10", env={"PIP_CONSTRAINT": limits}, ok=False).stdout
+    assert "torch>=2.11 is a constraint" in printed
+    assert "all of it fits" not in printed
+
+
 def test_a_binary_is_repaired_and_put_back(site, index, published, tmp_path):
     helper = native.build(tmp_path / "libhelper.so", "int help;", "-Wl,-soname,libhelper.so")
     module = sites.extension(tmp_path / "_C.so", "extern int help; int *use = &help;", helper)

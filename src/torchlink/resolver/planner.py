@@ -171,14 +171,14 @@ class Planner:
                 cost = [f"{torch} {torch.loses}"] if torch.loses else []
                 return Plan(search, chosen, [*self._other_faults(), *why_not, *cost])
         if not failed:
-            return Plan(None, None, costly or self._why_no_torch(named))
+            return Plan(None, None, costly or self.why_no_torch(named))
         notes = self._why_none(failed[0], hint=True)
         if others := [s.torch.build.release or "" for s in failed[1:] if not s.torch.loses]:
             tried = releases.span(others, self.packages.machine.platform)
             notes.append(f"nor was a set found for torch {tried}")
         return Plan(None, None, [*self._other_faults(), *notes, *costly])
 
-    def _why_no_torch(self, named: Sequence[Torch]) -> list[str]:
+    def why_no_torch(self, named: Sequence[Torch]) -> list[str]:
         """An installer's constraints apply unasked, so the user may not know of them."""
         limit = f"torch{combined('torch', self.needs)}"
         lines = [

@@ -111,10 +111,12 @@ class Versions:
     def __iter__(self) -> Iterator[Remedy]:
         current = self._planner.current
         assert current
-        if self._named:
-            for torch, may_build in itertools.product(self._named, (False, True)):
+        if allowed := list(filter(self._planner.allows, self._named)):
+            for torch, may_build in itertools.product(allowed, (False, True)):
                 yield from self._beside(torch, may_build)
-            return self._explain(self._named[0])
+            return self._explain(allowed[0])
+        if self._named:
+            return self.notes.extend(self._planner.why_no_torch(self._named))
         if gpu := self._survey.gpu_of_machine:
             yield from self._beside_one_of(self._for_accelerator(gpu), may_build=True)
         yield from self._beside(current, may_build=False)
