@@ -1,6 +1,8 @@
 """`explain` on what the real linkers, compilers and CMake print."""
 
+import os
 import re
+import sys
 
 import pytest
 
@@ -234,6 +236,19 @@ def test_cmake_without_a_path(tmp_path, package, code):
     )
     (tmp_path / "CMakeLists.txt").write_text(project)
     assert causes(printed(native.run(native.tool("cmake"), ".", cwd=tmp_path))) == code
+
+
+def test_cmake_without_a_path_to_torchlink(tmp_path):
+    project = (
+        "cmake_minimum_required(VERSION 3.21)\nproject(a CXX)\nfind_package(torchlink REQUIRED)"
+    )
+    (tmp_path / "CMakeLists.txt").write_text(project)
+    configure = f"{native.tool('cmake')} -Dtorchlink_TORCH={native.TORCH} ."
+    finding = only(printed(native.run("sh", "-c", configure, cwd=tmp_path, ok=False)))
+    assert finding.code == "cmake-torch-not-found"
+    (option,) = re.findall(r"add `(.*)`", finding.fixes[0].summary)
+    path = {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+    native.run("sh", "-c", f"{configure} {option}", cwd=tmp_path, env=path, ok=True)
 
 
 def test_cmake_without_a_cuda_compiler(tmp_path):

@@ -85,6 +85,13 @@ def _prefix(context: Context) -> str:
     return torch_root(context) or from_python
 
 
+@reads("cmake-torchlink", r"package configuration file provided by \"? (?P<name>torchlink)\b")
+@CAUSE.diagnosis()
+def _no_torchlink(context: Context, said: Symptom) -> Text:
+    cure = configure_with(context, "torchlink_DIR", Expanded("$(torchlink flags --cmake-dir)"), "")
+    return Text("CMake has no path to torchlink's package", [said.note], [cure])
+
+
 @reads(
     "cmake-companion",
     r"package configuration file provided by \"? (?P<name>Torch(?:Vision|Scatter|Sparse|Cluster))\b",
