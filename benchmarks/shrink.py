@@ -128,14 +128,13 @@ def cuda(scratch):
 
 def pyinstaller(scratch):
     prefix = environment("shrink-cpu", "torch==2.13.0", "numpy")
-    tool = site_of(environment("pyinstaller", "pyinstaller"))
     print("\nPyInstaller, for the same application")
     slim = shrink(prefix, scratch / "slim", "--slim", ["--slim", *RUN], 250, {"MKLROOT": mklroot()})
     for label, packages in (("from the environment", site_of(prefix)), ("from that copy", slim)):
         folder = Path(tempfile.mkdtemp(dir=scratch))
         freezer = Site(folder / "env", base=None)
-        for source in (tool, packages):
-            run("cp", "-an", f"{source}/.", freezer.path, ok=True)
+        run("cp", "-a", f"{packages}/.", freezer.path, ok=True)
+        downloads.pip("install", "pyinstaller", python=freezer.python)
         run(freezer.python, "-m", "PyInstaller", APP, cwd=folder, ok=True)
         run(folder / "dist/app/app", "hello", ok=True)
         print(f"  {label:<34} {size_of(folder / 'dist') / 1e6:7.1f} MB", flush=True)

@@ -157,7 +157,10 @@ def test_healthy_environments(name):
         ("torchaudio==2.8.0", ["error torch-version-mismatch", "error cuda-version-mismatch"]),
         ("torchaudio==2.11.0", []),
         ("torchtext==0.18.0", ["error torch-version-mismatch"]),
-        ("torchcodec==0.7.0", ["error torch-version-mismatch"]),
+        (
+            "torchcodec==0.7.0",
+            ["error torch-version-mismatch", "error library-not-found"],
+        ),  # FFmpeg
         ("bitsandbytes==0.45.5", ["warning cuda-version-mismatch"]),
         ("onnxruntime-gpu==1.23.2", ["warning cuda-version-mismatch"]),
         ("onnxruntime-gpu==1.32.0", []),
