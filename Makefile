@@ -21,7 +21,7 @@ fuzz: tools .venv/.ready
 	TORCHLINK_FUZZ_INPUTS=$${TORCHLINK_FUZZ_INPUTS:-5000} $(PYTEST) -k test_fuzz
 
 bench: tools .venv/.ready
-	for name in check platforms scale explain resolve fix which build ops ship slim blas static shrink pack; do \
+	for name in check platforms scale explain resolve fix which build ops ship slim blas static shrink; do \
 		$(BIN)/python -m benchmarks.$$name || exit; \
 	done
 

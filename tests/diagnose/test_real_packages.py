@@ -230,5 +230,5 @@ def test_a_wheel_for_a_later_torch_that_names_none(tmp_path):
     site.run("import torchaudio", ok=False)
     (finding,) = [f for f in site.findings() if f["code"] == "torch-version-mismatch"]
     older_release, other_torch = finding["fixes"]
-    assert older_release["command"][-2:] == ["torchaudio", "torch==2.5.1"]
+    assert older_release["command"][-2:] == ["torchaudio<2.11", "torch==2.5.1"]
     assert any(word.startswith("torch==") for word in other_torch["command"])
