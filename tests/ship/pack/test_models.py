@@ -114,6 +114,24 @@ def test_a_size_of_one_is_allowed_only_where_it_is_right(tmp_path):
     assert packing.use(tmp_path / "out", code) == "(array([2.], dtype=float32), None, array(7))\n"
 
 
+def test_a_result_of_a_class_whose_package_is_absent(tmp_path):
+    (tmp_path / "maker.py").write_text(
+        "import dataclasses, torch\n"
+        "@dataclasses.dataclass\n"
+        "class Result: value: object\n"
+        "torch.export.register_dataclass(Result, serialized_type_name='maker.Result')"
+    )
+    code = f"""
+        import sys; sys.path.append({str(tmp_path)!r})
+        from maker import Result
+        export("net", lambda self, x: Result(x + 1), torch.rand(3))
+    """
+    packing.with_torch(tmp_path, code)
+    arguments = ("pack", tmp_path / "net.pt2", "-o", tmp_path / "out", "--blas=onednn")
+    assert "uses a class of `maker`" in native.refusal(*arguments)
+    native.torchlink(*arguments, env={"PYTHONPATH": tmp_path}, ok=True)
+
+
 def test_a_guard_is_checked(tmp_path):
     code = """
         def forward(self, x):

@@ -31,8 +31,7 @@ class Exported:
     """A program from `torch.export.save`."""
 
     def __init__(self, path: str) -> None:
-        _import_classes(path)
-        self.program = program = torch.export.load(path)
+        self.program = program = _load(path)
         if program.example_inputs is None:
             raise RefusalError("has no example inputs; save it as `torch.export.export` made it")
         names = set(program.graph_signature.user_inputs)
@@ -159,14 +158,26 @@ def _linear(rows: Any, weight: Any, bias: Any, is_transposed: bool) -> Any:
     return result.permute(0, 2, 3, 1).reshape(*rows.shape[:-1], outputs)
 
 
-def _import_classes(path: str) -> None:
+def _load(path: str) -> Any:
     """A class that holds the inputs or outputs is known to torch once its module is imported."""
     with zipfile.ZipFile(path) as archive:
         graphs = [name for name in archive.namelist() if re.search(r"models/.*json$", name)]
         text = "".join(archive.read(name).decode() for name in graphs)
+    absent = []
     for name in sorted(set(re.findall(r'\\"type\\": \\"([\w.]+)\.\w+\\"', text))):
-        with suppress(ImportError):  # torch then names the class
+        try:
             importlib.import_module(name)
+        except ImportError:  # a class may also be registered under a name that is no module's
+            absent.append(name)
+    try:
+        return torch.export.load(path)
+    except Exception as error:
+        if not absent:
+            raise
+        raise RefusalError(
+            f"uses a class of `{absent[0]}`, which torch's Python cannot import; install its "
+            "package there, or give --torch the environment that exported the model"
+        ) from error
 
 
 def _is_tensor(node: Any) -> bool:
