@@ -67,7 +67,7 @@ class NameTable(NamedTuple):
     @classmethod
     def of(cls, names: Iterable[str]) -> "NameTable":
         """A table of these names."""
-        data = "".join(f"\0{name}" for name in names).encode(errors="surrogateescape") + b"\0"
+        data = "".join(f"{name}\0" for name in names).encode(errors="surrogateescape")
         return cls(data, 0, len(data))
 
 

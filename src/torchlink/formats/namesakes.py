@@ -39,11 +39,12 @@ def namesakes_in(binaries: Iterable[Binary], symbol: str) -> dict[str, str]:
     """
     template = signature(symbol).template
     is_cxx = is_mangled(symbol) or "::" in symbol or "(" in symbol
+    has_namesakes = is_cxx and _identifiers(template)
     found: dict[str, str] = {}
     for binary in binaries:
         if binary.lookup(symbol):
             found.setdefault(symbol, binary.path)
-        elif is_cxx and _identifiers(template):
+        elif has_namesakes:
             for name in exports_named(binary, template):
                 found.setdefault(name, binary.path)
     return found

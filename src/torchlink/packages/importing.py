@@ -175,9 +175,9 @@ class Importing:
 
     def _read(self, home: str, module: str) -> Source | None:
         place = os.path.join(home, *module.split("."))
-        code, package = text_of(os.path.join(place, "__init__.py")), module
+        code, package = self._text(os.path.join(place, "__init__.py")), module
         if not code:
-            code, package = text_of(f"{place}.py"), module.rpartition(".")[0]
+            code, package = self._text(f"{place}.py"), module.rpartition(".")[0]
         try:
             with warnings.catch_warnings(action="ignore"):
                 code = code.removeprefix("\ufeff")

@@ -88,8 +88,8 @@ def _by_neighbours(fact: MissingSymbol, neighbours: Sequence[Binary], context: C
         mkl = next((tidy(n.path) for n in neighbours if names.stem(n.path).startswith("mkl")), None)
         return Verdict(_DEPENDENCY, library=mkl if name.startswith(("iJIT", "mkl")) else None)
     family, separator, _ = name.lstrip("_").partition("_")
+    kin = rf"{re.escape(family)}_\w{{0,255}}"
     for other in neighbours if separator and len(family) > 2 and not is_mangled(name) else ():
-        kin = rf"{re.escape(family)}_\w{{0,255}}"
         if family.lower() in names.stem(other.path) and other.exports_matching(kin):
             return Verdict(_DEPENDENCY, "likely", (_UNDEFINED,), tidy(other.path))
     return Verdict(_UNDEFINED)

@@ -169,8 +169,8 @@ class Pe(Binary):
         addresses = array("I", self.data[at : at + 4 * self._table.names])
         if not addresses or min(addresses) < start or max(addresses) >= start + size:
             return None  # linkers put the names into the export directory, but need not
-        names = bytes(self.data[self._offset(min(addresses)) : self._offset(start) + size])
-        return NameTable(b"\0" + names, 0, len(names) + 1)
+        end = min(self._offset(start) + size, len(self.data))
+        return NameTable(self.data, self._offset(min(addresses)), end)
 
     def _slot(self, index: int) -> int:
         return int(struct.unpack_from("<H", self.data, self._table.slots_at + 2 * index)[0])
